@@ -1,0 +1,203 @@
+//! A sliding window's closed entries: searching them, editing the end, and storing them.
+//!
+//! The stored blocks are borrowed and at most one block is edited, in a copy, so a call's work
+//! does not grow with the log. Damaged blocks give wrong answers, but in the same few steps.
+
+use super::block::{BLOCK_SIZE, Block, Mark};
+use super::ring::Runs;
+use crate::codec::{Reader, ensure};
+use crate::{Error, Result};
+
+/// Up to this many blocks are stored in order and rewritten whole, which one `SET` propagates.
+const MAX_PACKED_BLOCKS: usize = 4;
+/// Up to this many are copied into a value of the right size when theirs is too small or too
+/// large. Growing a value in place would let the server double it.
+const MAX_COPIED_BLOCKS: usize = 8192;
+/// Twice what a million entries of any size need.
+const MAX_SLOTS: usize = 1 << 19;
+
+const PACKED: u8 = 0;
+const RING: u8 = 1;
+
+#[derive(Default)]
+pub(super) struct Log<'a> {
+    slots: &'a [Block],
+    is_ring: bool,
+    runs: Runs,
+    /// The positions in `runs` of the first block still wanted, and of the one after the last.
+    first: usize,
+    end: usize,
+    /// A new last block, which follows those.
+    edited: Option<Block>,
+}
+
+/// The result of a search.
+pub(super) struct Found {
+    /// The position of the block that holds `before`.
+    block: usize,
+    /// Just before the first entry that matches.
+    pub before: Mark,
+    /// Just after that entry, if there is one.
+    pub after: Option<Mark>,
+}
+
+impl<'a> Log<'a> {
+    pub fn read(mut reader: Reader<'a>) -> Result<Log<'a>> {
+        let table = match reader.bytes(1)? {
+            [PACKED] => None,
+            [RING] => Some(reader.bytes(Runs::SIZE)?),
+            _ => return Err(Error::WrongType),
+        };
+        let (slots, rest) = reader.0.as_chunks();
+        ensure(rest.is_empty() && slots.len() <= MAX_SLOTS)?;
+        let runs = match table {
+            Some(table) => Runs::read(table, slots.len())?,
+            None => Runs::packed(slots.len()),
+        };
+        Ok(Log {
+            slots,
+            is_ring: table.is_some(),
+            runs,
+            first: 0,
+            end: runs.len(),
+            edited: None,
+        })
+    }
+
+    fn len(&self) -> usize {
+        self.end - self.first + usize::from(self.edited.is_some())
+    }
+
+    #[inline]
+    fn block(&self, position: usize) -> &Block {
+        match &self.edited {
+            Some(block) if self.first + position == self.end => block,
+            _ => &self.slots[self.runs.slot(self.first + position)],
+        }
+    }
+
+    /// Finds the first entry that matches, given that all later ones do. `None` in an empty log.
+    #[inline]
+    pub fn find(&self, matches: impl Fn(&Mark) -> bool) -> Option<Found> {
+        let starts_with_a_match = |position| {
+            let block = self.block(position);
+            Mark::start_of(block)
+                .next(block)
+                .is_none_or(|mark| matches(&mark))
+        };
+        // The answer is nearly always in the first block, so that is tried first.
+        let (mut low, mut high, mut probe) = (0, self.len().checked_sub(1)?, 1);
+        while low < high {
+            if starts_with_a_match(probe) {
+                high = probe - 1;
+            } else {
+                low = probe;
+            }
+            probe = (low + high).div_ceil(2);
+        }
+        let mut found = self.find_in(low, &matches);
+        if found.after.is_none() && low + 1 < self.len() {
+            found = self.find_in(low + 1, &matches);
+        }
+        Some(found)
+    }
+
+    #[inline]
+    fn find_in(&self, position: usize, matches: impl Fn(&Mark) -> bool) -> Found {
+        let block = self.block(position);
+        let mut before = Mark::start_of(block);
+        loop {
+            match before.next(block) {
+                Some(mark) if !matches(&mark) => before = mark,
+                after => {
+                    return Found {
+                        block: position,
+                        before,
+                        after,
+                    };
+                }
+            }
+        }
+    }
+
+    /// Just after the last entry.
+    pub fn last(&self) -> Option<Mark> {
+        Some(self.find_in(self.len().checked_sub(1)?, |_| false).before)
+    }
+
+    /// Drops the blocks that lie wholly before the match.
+    pub fn drop_before(&mut self, found: &Found) {
+        let dropped = found.block + usize::from(found.after.is_none());
+        if dropped == self.len() {
+            self.edited = None;
+        }
+        self.first = self.end.min(self.first + dropped);
+    }
+
+    /// Drops the match and all that follows.
+    pub fn drop_from(&mut self, found: &Found) {
+        let mut block = *self.block(found.block);
+        found.before.cut(&mut block);
+        self.end = self.first + found.block;
+        self.edited = (!found.before.is_start_of_block()).then_some(block);
+    }
+
+    /// Adds an entry after `last`, to a log that has not been edited.
+    pub fn push(&mut self, last: Mark, tick: u64, total: u64) {
+        let last_block = self
+            .len()
+            .checked_sub(1)
+            .map(|position| self.block(position));
+        self.edited = match last_block.and_then(|block| last.extend(block, tick, total)) {
+            Some(extended) => {
+                self.end -= 1;
+                Some(extended)
+            }
+            None => Some(last.begin_block(tick, total)),
+        };
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.len() > MAX_PACKED_BLOCKS
+    }
+
+    /// Appends the whole log: packed, or as a ring with a quarter more slots than blocks.
+    pub fn save(&self, as_ring: bool, out: &mut Vec<u8>) {
+        let length = self.len();
+        out.push(if as_ring { RING } else { PACKED });
+        if as_ring {
+            Runs::packed(length).write(out);
+        }
+        for position in 0..length {
+            out.extend_from_slice(self.block(position));
+        }
+        if as_ring {
+            out.resize(out.len() + length.div_ceil(4) * BLOCK_SIZE, 0);
+        }
+    }
+
+    /// Appends a ring's new table of runs, then its edited block, and returns that block's offset
+    /// and length in the stored log. `None` if the log is better saved whole.
+    pub fn patch(&self, out: &mut Vec<u8>) -> Option<(usize, usize)> {
+        let (length, slots) = (self.len(), self.slots.len());
+        let is_cheap_to_copy = length <= MAX_COPIED_BLOCKS;
+        if !self.is_ring || (is_cheap_to_copy && length * 4 < slots) {
+            return None;
+        }
+        let stored_end = self.runs.len().min(self.first + length);
+        let mut runs = self.runs.slice(self.first..stored_end);
+        let slot = match self.edited {
+            None => 0,
+            Some(_) if self.end < stored_end => self.runs.slot(self.end),
+            Some(_) => runs.append(slots)?,
+        };
+        if slot == slots && (is_cheap_to_copy || slot == MAX_SLOTS) {
+            return None;
+        }
+        let block = self.edited.as_ref().map_or(&[][..], |block| block);
+        out.push(RING);
+        runs.write(out);
+        out.extend_from_slice(block);
+        Some((1 + Runs::SIZE + slot * BLOCK_SIZE, block.len()))
+    }
+}

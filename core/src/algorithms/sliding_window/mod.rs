@@ -1,0 +1,291 @@
+//! An exact sliding window: a log of when units were charged.
+//!
+//! Entries carry a running total, so the usage is a subtraction, and both expiry and the wait for
+//! room are a binary search. The newest entry is open: it keeps the exact time of the latest
+//! charge, and absorbs charges in the same slot of time. Closing it rounds that time up to a
+//! millisecond, so a unit may free late but never early.
+
+mod block;
+mod log;
+mod ring;
+
+use super::{Algorithm, Meter, Patch, Reading, Shape, Usage, check_used};
+use crate::codec::{Reader, ensure, put_words, words};
+use crate::limit::Resolution;
+use crate::number::MAX_UNITS;
+use crate::time::{CENTURY, MILLISECOND, Nanos, after};
+use crate::{Limit, Result};
+use block::Mark;
+use log::Log;
+
+pub static SLIDING_WINDOW: Algorithm = Algorithm {
+    name: "slidingwindow",
+    tag: 5,
+    shape: Shape::LoggedWindow,
+    can_force: true,
+    can_refund: true,
+    open: |reading, then| then(&mut SlidingWindow::read(reading)?),
+    usage: |body, now| {
+        let entries = Entries::settle(body, now)?;
+        Ok(Usage {
+            used: Some(entries.used()),
+            reset_after: entries.reset_after(now),
+        })
+    },
+};
+
+const HEAD_SIZE: usize = 32;
+/// A coarse slot is this fraction of the window.
+const COARSE_SLOTS: u64 = 128;
+/// Past this many entries, new ones use coarse slots.
+const MAX_FINE_ENTRIES: u64 = 1_000_000;
+
+fn tick_of(time: Nanos) -> u64 {
+    time.div_ceil(MILLISECOND)
+}
+
+fn time_of(mark: &Mark) -> Nanos {
+    mark.tick.saturating_mul(MILLISECOND)
+}
+
+#[derive(Default)]
+struct Entries<'a> {
+    window: Nanos,
+    /// The running total of all that has expired.
+    expired: u64,
+    newest_time: Nanos,
+    newest_total: u64,
+    closed: Log<'a>,
+    /// Just before the oldest live entry in `closed`.
+    oldest: Option<Mark>,
+    was_adjusted: bool,
+}
+
+impl<'a> Entries<'a> {
+    /// The stored entries that are live under the stored window.
+    fn settle(body: &'a [u8], now: Nanos) -> Result<Entries<'a>> {
+        let mut reader = Reader(body);
+        let [window, expired, newest_time, newest_total] = words(reader.bytes(HEAD_SIZE)?)?;
+        let closed = Log::read(reader)?;
+        let mut entries = Entries {
+            window,
+            expired,
+            newest_time,
+            newest_total,
+            closed,
+            ..Entries::default()
+        };
+        ensure((MILLISECOND..=CENTURY).contains(&window) && entries.used() <= MAX_UNITS)?;
+        if newest_time > now {
+            entries.move_future_back(now);
+        }
+        entries.expire(now);
+        Ok(entries)
+    }
+
+    fn used(&self) -> u64 {
+        self.newest_total.wrapping_sub(self.expired)
+    }
+
+    /// The live units up to `mark`. Expired entries can linger in the first block.
+    fn used_up_to(&self, mark: &Mark) -> u64 {
+        (mark.total.wrapping_sub(self.expired) as i64).max(0) as u64
+    }
+
+    fn time_left(&self, charged_at: Nanos, now: Nanos) -> Nanos {
+        after(charged_at, self.window).saturating_sub(now)
+    }
+
+    fn reset_after(&self, now: Nanos) -> Nanos {
+        if self.used() == 0 {
+            0
+        } else {
+            self.time_left(self.newest_time, now)
+        }
+    }
+
+    fn move_future_back(&mut self, now: Nanos) {
+        if let Some(future) = self.closed.find(|mark| mark.tick >= tick_of(now)) {
+            self.closed.drop_from(&future);
+        }
+        self.newest_time = now;
+        self.was_adjusted = true;
+    }
+
+    fn expire(&mut self, now: Nanos) {
+        if self.reset_after(now) == 0 {
+            return self.clear();
+        }
+        let is_live =
+            |mark: &Mark| self.time_left(time_of(mark), now) > 0 && self.used_up_to(mark) > 0;
+        if let Some(live) = self.closed.find(is_live) {
+            let gone = self.used_up_to(&live.before).min(self.used());
+            self.expired = self.expired.wrapping_add(gone);
+            self.oldest = Some(live.before);
+            self.closed.drop_before(&live);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.closed = Log::default();
+        self.expired = self.newest_total;
+    }
+
+    /// When the `units`th oldest live unit was charged, and its place if that entry is closed.
+    fn locate(&self, units: u64) -> (Nanos, Option<log::Found>) {
+        let found = self.closed.find(|mark| self.used_up_to(mark) >= units);
+        match found.as_ref().and_then(|found| found.after) {
+            Some(mark) => (time_of(&mark).min(self.newest_time), found),
+            None => (self.newest_time, None),
+        }
+    }
+}
+
+struct SlidingWindow<'a> {
+    limit: &'a Limit,
+    entries: Entries<'a>,
+    now: Nanos,
+}
+
+impl<'a> SlidingWindow<'a> {
+    fn read(
+        &Reading {
+            limit, body, now, ..
+        }: &Reading<'a>,
+    ) -> Result<Self> {
+        let mut entries = match body {
+            [] => Entries::default(),
+            _ => Entries::settle(body, now)?,
+        };
+        if entries.window != limit.period {
+            entries.was_adjusted |= entries.used() > 0;
+            entries.window = limit.period;
+            entries.expire(now);
+        }
+        Ok(SlidingWindow {
+            limit,
+            entries,
+            now,
+        })
+    }
+
+    /// Closes the newest entry, unless a charge made now belongs in it.
+    fn close_newest(&mut self) {
+        let coarse = self.limit.period.div_ceil(COARSE_SLOTS);
+        let (resolution, max_fine_entries) = match self.limit.resolution {
+            Resolution::Given(resolution) => (resolution, MAX_FINE_ENTRIES),
+            Resolution::Compact if self.limit.capacity > COARSE_SLOTS => (coarse, COARSE_SLOTS),
+            Resolution::Compact => (MILLISECOND, COARSE_SLOTS),
+        };
+        let Entries {
+            closed,
+            oldest,
+            expired,
+            newest_time,
+            newest_total,
+            ..
+        } = &mut self.entries;
+        let (newest_tick, tick) = (tick_of(*newest_time), tick_of(self.now));
+        let shares_slot = |length| newest_tick / tick_of(length) == tick / tick_of(length);
+        if shares_slot(resolution) {
+            return;
+        }
+        let last = closed.last();
+        let closed_count = last
+            .zip(*oldest)
+            .map_or(0, |(last, oldest)| last.entries_since(&oldest));
+        let count = u64::from(closed_count) + 1;
+        // Only a window that keeps changing can get past the coarse slots too.
+        let is_full = count >= max_fine_entries + COARSE_SLOTS + 2;
+        if !(is_full || count >= max_fine_entries && shares_slot(coarse)) {
+            closed.push(
+                last.unwrap_or(Mark::origin(*expired)),
+                newest_tick,
+                *newest_total,
+            );
+        }
+    }
+
+    fn save_head(&self, out: &mut Vec<u8>) {
+        let Entries {
+            window,
+            expired,
+            newest_time,
+            newest_total,
+            ..
+        } = self.entries;
+        put_words(out, [window, expired, newest_time, newest_total]);
+    }
+}
+
+impl Meter for SlidingWindow<'_> {
+    fn remaining(&self) -> u64 {
+        self.limit.capacity.saturating_sub(self.entries.used())
+    }
+
+    fn wait_for(&self, quantity: u64) -> Nanos {
+        match self
+            .entries
+            .used()
+            .saturating_sub(self.limit.capacity - quantity)
+        {
+            0 => 0,
+            excess => self
+                .entries
+                .time_left(self.entries.locate(excess).0, self.now)
+                .max(1),
+        }
+    }
+
+    fn reset_after(&self) -> Nanos {
+        self.entries.reset_after(self.now)
+    }
+
+    fn was_adjusted(&self) -> bool {
+        self.entries.was_adjusted
+    }
+
+    fn charge(&mut self, quantity: u64) {
+        if self.entries.used() > 0 {
+            self.close_newest();
+        }
+        self.entries.newest_time = self.now;
+        self.entries.newest_total = self.entries.newest_total.wrapping_add(quantity);
+    }
+
+    fn refund(&mut self, quantity: u64) {
+        let entries = &mut self.entries;
+        let kept = entries.used().saturating_sub(quantity);
+        if kept == 0 {
+            return entries.clear();
+        }
+        let (time, found) = entries.locate(kept);
+        if let Some(reopened) = found {
+            entries.closed.drop_from(&reopened);
+        }
+        entries.newest_time = time;
+        entries.newest_total = entries.expired.wrapping_add(kept);
+    }
+
+    fn check_bounds(&self) -> Result<()> {
+        check_used(self.entries.used())
+    }
+
+    fn save(&self, out: &mut Vec<u8>) {
+        self.save_head(out);
+        self.entries.closed.save(self.is_large(), out);
+    }
+
+    fn is_large(&self) -> bool {
+        self.limit.resolution != Resolution::Compact && self.entries.closed.is_large()
+    }
+
+    fn patch(&self, out: &mut Vec<u8>) -> Option<Patch> {
+        self.save_head(out);
+        let (offset, length) = self.entries.closed.patch(out)?;
+        Some(Patch {
+            length,
+            offset: HEAD_SIZE + offset,
+        })
+    }
+}

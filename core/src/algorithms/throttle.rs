@@ -1,0 +1,107 @@
+//! GCRA. The body is redis-cell's value: the theoretical arrival time, as 19 decimal digits of
+//! Unix nanoseconds.
+//!
+//! No parameters are stored, so a new limit or a clock step shows only as more time owed than the
+//! bucket can hold. That is cut down to an empty bucket.
+
+use super::backlog::Backlog;
+use super::{Algorithm, Meter, Reading, Shape, Usage, check_owed};
+use crate::number::{digits, div_floor};
+use crate::time::Nanos;
+use crate::{Error, Result};
+
+pub static THROTTLE: Algorithm = Algorithm {
+    name: "throttle",
+    tag: 1,
+    shape: Shape::Burst,
+    can_force: false,
+    can_refund: true,
+    open: |reading, then| then(&mut Throttle::read(reading)?),
+    usage: |body, now| {
+        Ok(Usage {
+            used: None,
+            reset_after: owed(body, now)?,
+        })
+    },
+};
+
+const DIGITS: usize = 19;
+
+fn owed(body: &[u8], now: Nanos) -> Result<Nanos> {
+    match body.len() {
+        0 => Ok(0),
+        DIGITS => Ok(digits(body).ok_or(Error::WrongType)?.saturating_sub(now)),
+        _ => Err(Error::WrongType),
+    }
+}
+
+struct Throttle<'a> {
+    backlog: Backlog<'a>,
+    now: Nanos,
+    was_cut_down: bool,
+}
+
+impl<'a> Throttle<'a> {
+    fn read(
+        &Reading {
+            limit,
+            body,
+            now,
+            least,
+        }: &Reading<'a>,
+    ) -> Result<Self> {
+        let mut backlog = Backlog::of_time(limit, owed(body, now)?);
+        let empty_bucket = backlog.scale(limit.capacity);
+        // A call that can never fit must not be a way to shed a debt.
+        let was_cut_down = backlog.scaled > empty_bucket && least <= limit.capacity;
+        if was_cut_down {
+            backlog = Backlog::of_time(limit, div_floor(empty_bucket, limit.count));
+        }
+        Ok(Throttle {
+            backlog,
+            now,
+            was_cut_down,
+        })
+    }
+}
+
+impl Meter for Throttle<'_> {
+    fn remaining(&self) -> u64 {
+        self.backlog.remaining()
+    }
+
+    fn wait_for(&self, quantity: u64) -> Nanos {
+        self.backlog.wait_for(quantity)
+    }
+
+    fn reset_after(&self) -> Nanos {
+        self.backlog.time_to_drain()
+    }
+
+    fn was_adjusted(&self) -> bool {
+        self.was_cut_down
+    }
+
+    fn charge(&mut self, quantity: u64) {
+        self.backlog.add(quantity);
+    }
+
+    fn refund(&mut self, quantity: u64) {
+        self.backlog.remove(quantity);
+    }
+
+    fn check_bounds(&self) -> Result<()> {
+        check_owed(self.reset_after())
+    }
+
+    fn save(&self, out: &mut Vec<u8>) {
+        const LATEST: Nanos = 10u64.pow(DIGITS as u32) - 1;
+        let arrival = self.now.saturating_add(self.backlog.whole_nanos_owed());
+        // A leading 1, left out again, pads a clock from before 2001 with zeros.
+        let mut buffer = itoa::Buffer::new();
+        match arrival.min(LATEST) {
+            arrival if arrival > LATEST / 10 => out.extend(buffer.format(arrival).as_bytes()),
+            arrival => out.extend(&buffer.format(LATEST + 1 + arrival).as_bytes()[1..]),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The calendar's days, weeks and months in a time zone.
+//!
+//! The zone database is compiled in: every node with the same library agrees on when a day
+//! starts, and no call waits for a disk.
+
+use crate::time::{DAY, Nanos, WEEK};
+use crate::{Error, Result};
+use jiff::civil::Date;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+use jiff::{Timestamp, ToSpan};
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Unit {
+    Day,
+    Week,
+    Month,
+}
+
+impl Unit {
+    pub fn of_length(length: Nanos) -> Option<Unit> {
+        match length {
+            DAY => Some(Unit::Day),
+            WEEK => Some(Unit::Week),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn zone(name: &[u8]) -> Result<TimeZone> {
+    let find = |name| TimeZoneDatabase::bundled().get(name).ok();
+    str::from_utf8(name)
+        .ok()
+        .and_then(find)
+        .filter(|zone| !zone.is_unknown())
+        .ok_or_else(|| Error::argument("the zone", "an IANA name such as Europe/Berlin", name))
+}
+
+/// Frees the zones that have been parsed, which would otherwise outlive an unloaded module.
+pub fn forget_zones() {
+    TimeZoneDatabase::bundled().reset();
+}
+
+/// The day, week or month that holds `now`.
+pub(crate) fn window(unit: Unit, zone: &TimeZone, now: Nanos) -> Result<Range<Nanos>> {
+    find_window(unit, zone, now).map_err(Error::invalid)
+}
+
+fn find_window(unit: Unit, zone: &TimeZone, now: Nanos) -> Result<Range<Nanos>, jiff::Error> {
+    let start_of = |date: Date| -> Result<Nanos, jiff::Error> {
+        let midnight = zone.to_timestamp(date.into())?;
+        Ok(midnight.as_nanosecond().clamp(0, Nanos::MAX.into()) as Nanos)
+    };
+    let today = zone
+        .to_datetime(Timestamp::from_nanosecond(now.into())?)
+        .date();
+    let (mut first, length) = match unit {
+        Unit::Day => (today, 1.day()),
+        Unit::Week => {
+            let since_monday = today.weekday().to_monday_zero_offset().days();
+            (today.checked_sub(since_monday)?, 1.week())
+        }
+        Unit::Month => (today.first_of_month(), 1.month()),
+    };
+    // Where clocks go back across midnight, the date repeats after the next day has begun.
+    loop {
+        let next = first.checked_add(length)?;
+        let end = start_of(next)?;
+        if end > now || end == Nanos::MAX {
+            return Ok(start_of(first)?..end);
+        }
+        first = next;
+    }
+}

@@ -1,0 +1,96 @@
+//! The writes that a decided call leaves to be committed.
+
+use crate::time::{NEVER, Nanos, SECOND};
+use std::ops::{Index, Range};
+
+/// Some of a plan's bytes.
+pub type Span = Range<usize>;
+
+/// Unix milliseconds; `None` for a key that stays.
+pub type Expiry = Option<i64>;
+
+/// The first whole second at or after `unused_at`, so that a busy key's expiry changes only once
+/// a second.
+#[inline]
+pub(crate) fn expiry(unused_at: Nanos) -> Expiry {
+    (unused_at != NEVER).then(|| unused_at.div_ceil(SECOND) as i64 * 1000)
+}
+
+/// The whole change to one key.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    Delete,
+    /// Replaces a string, or makes one.
+    Set {
+        value: Span,
+        expiry: Expiry,
+    },
+    /// Overwrites parts of a string, each at its offset. A part may be empty, or extend the string.
+    Patch {
+        parts: [(usize, Span); 2],
+        expiry: Expiry,
+    },
+    Hash {
+        /// The key is a string, which has to go first.
+        replaces_string: bool,
+        /// Positions in [`Plan::fields`]: the ones to set, then the ones to remove.
+        set: Range<usize>,
+        remove: Range<usize>,
+        expiry: Expiry,
+    },
+}
+
+/// Keep one and reuse it: once its buffers have grown, deciding allocates nothing.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) fields: Vec<(Span, Span)>,
+    pub(crate) writes: Vec<(usize, Write)>,
+}
+
+impl Plan {
+    pub const fn new() -> Plan {
+        Plan {
+            bytes: Vec::new(),
+            fields: Vec::new(),
+            writes: Vec::new(),
+        }
+    }
+
+    /// Each write, with the position of its key among the call's keys.
+    pub fn writes(&self) -> &[(usize, Write)] {
+        &self.writes
+    }
+
+    /// Names and values of hash fields.
+    pub fn fields(&self, positions: &Range<usize>) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let fields = self.fields[positions.clone()].iter();
+        fields.map(|(name, value)| (&self[name], &self[value]))
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        const KEPT_BYTES: usize = 64 << 10;
+        self.bytes.clear();
+        self.bytes.shrink_to(KEPT_BYTES);
+        self.fields.clear();
+        self.writes.clear();
+    }
+
+    /// The bytes that `write` appends.
+    #[inline]
+    pub(crate) fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Span {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        start..self.bytes.len()
+    }
+}
+
+impl Index<&Span> for Plan {
+    type Output = [u8];
+
+    #[inline]
+    fn index(&self, span: &Span) -> &[u8] {
+        &self.bytes[span.clone()]
+    }
+}

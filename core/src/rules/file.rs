@@ -1,0 +1,320 @@
+//! The schema of the rules file.
+
+use super::rule::{Dimension, Rule, RuleLimit, Tier};
+use super::scale::{Dynamic, Policy, Scale, metric_value};
+use super::yaml::{self, Entry, Node, Parsed, Shape};
+use super::{FileError, MAX_FILE_SIZE, rate};
+use crate::algorithms::{self, Algorithm, FIXED_WINDOW, SLIDING_WINDOW};
+use crate::limit::{Period, Resolution};
+use crate::number::{thousandths, units};
+use crate::subject::LimitId;
+use crate::time::{Nanos, SECOND};
+use crate::{Error, Limit, Result, calendar};
+
+const MAX_RULES: usize = 10_000;
+const MAX_LIMITS_IN_A_LIST: usize = 16;
+/// Of a rule's dimensions, its tiers, and its metrics.
+const MAX_NAMES: usize = 64;
+const MAX_NAME_SIZE: usize = 64;
+
+pub(super) fn read(file: &[u8], now: Nanos) -> Parsed<Vec<Rule>> {
+    let at_top = |cause: &str| FileError {
+        line: 1,
+        cause: cause.into(),
+    };
+    if file.len() > MAX_FILE_SIZE {
+        return Err(at_top(&format!(
+            "the file is larger than {} MiB",
+            MAX_FILE_SIZE >> 20
+        )));
+    }
+    let root = yaml::parse(text_of(file)?, MAX_RULES)?;
+    let root = root.filter(|root| !matches!(&root.shape, Shape::Text(text) if text.is_empty()));
+    let root = root.ok_or_else(|| at_top("the file is empty; for no rules, write 'rules: []'"))?;
+    let [rules, dynamic] = root.fields("the file", ["rules", "dynamic"])?;
+    let defaults = DynamicBlock::default().with(dynamic)?;
+    let rules = rules.ok_or_else(|| root.error("the file has no 'rules' list"))?;
+    match &rules.shape {
+        Shape::List(nodes) => nodes
+            .iter()
+            .map(|node| rule(node, &defaults, now))
+            .collect(),
+        _ => Err(rules.error("rules must be a list, each starting with '- resource:'")),
+    }
+}
+
+fn text_of(file: &[u8]) -> Parsed<&str> {
+    let not_text = |offset: usize| FileError {
+        line: 1 + file[..offset].iter().filter(|&&byte| byte == b'\n').count(),
+        cause: "this is not UTF-8 text; save the file as UTF-8".into(),
+    };
+    let text = str::from_utf8(file).map_err(|error| not_text(error.valid_up_to()))?;
+    // The YAML parser would take a NUL for the end of the file, and drop the rules after it.
+    text.find('\0')
+        .map_or(Ok(text), |offset| Err(not_text(offset)))
+}
+
+/// Reads a single value with one of the commands' own parsers.
+fn value<T>(node: &Node, what: &str, parse: impl FnOnce(&str) -> Result<T>) -> Parsed<T> {
+    parse(node.text(what)?).map_err(|error| located(node, error))
+}
+
+fn optional<T>(
+    node: Option<&Node>,
+    what: &str,
+    parse: impl FnOnce(&str) -> Result<T>,
+) -> Parsed<Option<T>> {
+    node.map(|node| value(node, what, parse)).transpose()
+}
+
+fn located(node: &Node, error: Error) -> FileError {
+    match error {
+        Error::Invalid(cause) => node.error(cause),
+        other => node.error(other),
+    }
+}
+
+fn flag(node: Option<&Node>, what: &str) -> Parsed<Option<bool>> {
+    optional(node, what, |text| {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(Error::argument(what, "true or false", text.as_bytes())),
+        }
+    })
+}
+
+/// A map whose names are the user's own: dimensions, tiers or metrics.
+fn named<T>(
+    node: &Node,
+    what: &str,
+    read: impl Fn(Box<str>, &Node) -> Parsed<T>,
+) -> Parsed<Vec<T>> {
+    let entries = node.entries(what)?;
+    if entries.len() > MAX_NAMES {
+        return Err(node.error(format!("{what} has more than {MAX_NAMES} entries")));
+    }
+    let read_entry = |Entry { name, key, value }| {
+        if name.len() > MAX_NAME_SIZE || name.contains(char::is_control) {
+            let expected = format!("at most {MAX_NAME_SIZE} bytes, with no control characters");
+            return Err(located(
+                key,
+                Error::argument("a name", expected, name.as_bytes()),
+            ));
+        }
+        read(name.into(), value)
+    };
+    entries.into_iter().map(read_entry).collect()
+}
+
+fn rule(node: &Node, defaults: &DynamicBlock, now: Nanos) -> Parsed<Rule> {
+    let [resource, limit, tiers, shadow, dynamic] = node.fields(
+        "a rule",
+        ["resource", "limit", "tiers", "shadow", "dynamic"],
+    )?;
+    let resource = resource.ok_or_else(|| node.error("the rule has no 'resource'"))?;
+    let limit = limit.ok_or_else(|| node.error("the rule has no 'limit'"))?;
+    let tier = |name, node: &Node| {
+        Ok(Tier {
+            name,
+            dimensions: dimensions(node, "a tier")?,
+        })
+    };
+    let policy = defaults
+        .clone()
+        .with(dynamic)?
+        .policy(dynamic.unwrap_or(node))?;
+    Ok(Rule {
+        line: resource.line,
+        resource: value(resource, "resource", resource_pattern)?,
+        shadow: flag(shadow, "shadow")?.unwrap_or(false),
+        dimensions: dimensions(limit, "limit")?,
+        tiers: tiers.map_or(Ok(Vec::new()), |tiers| named(tiers, "tiers", tier))?,
+        dynamic: policy.map(|policy| Dynamic::new(policy, now)),
+    })
+}
+
+fn resource_pattern(text: &str) -> Result<Box<str>> {
+    // Taken literally, `/users/*/orders` would leave its requests to some looser rule.
+    if text.strip_suffix('*').unwrap_or(text).contains('*') {
+        return Err(Error::argument(
+            "resource",
+            "exact, or a prefix with one * at its end",
+            text.as_bytes(),
+        ));
+    }
+    Ok(text.into())
+}
+
+fn dimensions(node: &Node, what: &str) -> Parsed<Vec<Dimension>> {
+    named(node, what, |name, node| {
+        Ok(Dimension {
+            name,
+            limits: limits(node)?,
+        })
+    })
+}
+
+fn limits(node: &Node) -> Parsed<Vec<RuleLimit>> {
+    if node
+        .text("")
+        .is_ok_and(|text| text.eq_ignore_ascii_case("unlimited"))
+    {
+        return Ok(Vec::new());
+    }
+    if !(1..=MAX_LIMITS_IN_A_LIST).contains(&node.items().len()) {
+        let cause = format!(
+            "a list must have 1 to {MAX_LIMITS_IN_A_LIST} limits; for none, write 'unlimited'"
+        );
+        return Err(node.error(cause));
+    }
+    let mut limits: Vec<RuleLimit> = Vec::new();
+    for item in node.items() {
+        let new = limit(item)?;
+        if limits
+            .iter()
+            .any(|earlier| LimitId::of(&earlier.limit) == LimitId::of(&new.limit))
+        {
+            return Err(item.error("two limits in this list have the same algorithm and period"));
+        }
+        limits.push(new);
+    }
+    Ok(limits)
+}
+
+fn limit(node: &Node) -> Parsed<RuleLimit> {
+    let [rate, algorithm, capacity, align, tz, penalty] = match node.shape {
+        Shape::Map(_) => node.fields(
+            "a limit",
+            ["rate", "algorithm", "capacity", "align", "tz", "penalty"],
+        )?,
+        _ => [Some(node), None, None, None, None, None],
+    };
+    let rate = rate.ok_or_else(|| node.error("the limit has no 'rate'"))?;
+    let (amount, period) = value(rate, "the rate", rate::rate)?;
+    let is_month = period == Period::Month;
+    let named = |text: &str| Algorithm::named(text.replace([' ', '_', '-'], "").as_bytes());
+    let default = if is_month {
+        &FIXED_WINDOW
+    } else {
+        &SLIDING_WINDOW
+    };
+    let algorithm = optional(algorithm, "algorithm", named)?.unwrap_or(default);
+
+    let aligning = [
+        ("a month", is_month.then_some(rate)),
+        ("align", align),
+        ("tz", tz),
+    ];
+    for (what, node) in aligning {
+        if let Some(node) = node.filter(|_| algorithm.shape != algorithms::Shape::AlignedWindow) {
+            return Err(node.error(format!("{what} needs 'algorithm: fixedwindow'")));
+        }
+    }
+    let capacity = optional(capacity, "capacity", |text| {
+        match units("capacity", text.as_bytes(), 0)? {
+            _ if !algorithm.shape.is_bucket() => Err(Error::invalid(
+                "capacity needs the algorithm tokenbucket, leakybucket or throttle",
+            )),
+            1.. if amount == 0 => Err(Error::invalid(
+                "a bucket with a capacity needs a rate above 0",
+            )),
+            capacity => Ok(capacity),
+        }
+    })?;
+
+    let mut limit = Limit::new(algorithm, capacity.unwrap_or(amount), amount.max(1), period);
+    limit.resolution = Resolution::Compact;
+    let zone = optional(tz, "tz", |text| calendar::zone(text.as_bytes()))?;
+    match (flag(align, "align")?, is_month || zone.is_some()) {
+        (Some(false), true) => return Err(node.error("a month or a tz is always aligned")),
+        (Some(true), _) | (_, true) => limit
+            .align(zone)
+            .map_err(|error| located(tz.unwrap_or(node), error))?,
+        _ => {}
+    }
+    let penalty = optional(penalty, "penalty", |text| rate::duration("penalty", text))?;
+    Ok(RuleLimit {
+        limit,
+        amount,
+        penalty,
+    })
+}
+
+/// A rule's block replaces the fields of the file's block that it names.
+#[derive(Clone)]
+struct DynamicBlock {
+    enabled: Option<bool>,
+    policy: Policy,
+}
+
+impl Default for DynamicBlock {
+    fn default() -> DynamicBlock {
+        let policy = Policy {
+            window: 10 * SECOND,
+            floor: Scale::DEFAULT_FLOOR,
+            thresholds: Vec::new(),
+        };
+        DynamicBlock {
+            enabled: None,
+            policy,
+        }
+    }
+}
+
+impl DynamicBlock {
+    fn with(self, node: Option<&Node>) -> Parsed<DynamicBlock> {
+        let Some(node) = node else {
+            return Ok(self);
+        };
+        let [enabled, strategy, window, floor, threshold] = node.fields(
+            "dynamic",
+            ["enabled", "strategy", "window", "floor", "threshold"],
+        )?;
+        optional(strategy, "strategy", |text| {
+            let is_known = text
+                .replace([' ', '-'], "_")
+                .eq_ignore_ascii_case("load_based");
+            is_known
+                .then_some(())
+                .ok_or_else(|| Error::argument("strategy", "load_based", text.as_bytes()))
+        })?;
+        let window = optional(window, "window", |text| rate::duration("window", text))?;
+        let floor = optional(floor, "floor", |text| {
+            let floor = thousandths(text.as_bytes()).and_then(Scale::of_thousandths);
+            let expected = "a number from 0.001 to 1 with at most three decimal places";
+            let floor = floor.filter(|&floor| floor <= Scale::ONE);
+            floor.ok_or_else(|| Error::argument("floor", expected, text.as_bytes()))
+        })?;
+        let metric = |name, node: &Node| {
+            Ok((
+                name,
+                value(node, "a threshold", |text| {
+                    metric_value("a threshold", text.as_bytes())
+                })?,
+            ))
+        };
+        let thresholds = threshold
+            .map(|node| named(node, "threshold", metric))
+            .transpose()?;
+        let policy = Policy {
+            window: window.unwrap_or(self.policy.window),
+            floor: floor.unwrap_or(self.policy.floor),
+            thresholds: thresholds.unwrap_or(self.policy.thresholds),
+        };
+        Ok(DynamicBlock {
+            enabled: flag(enabled, "enabled")?.or(self.enabled).or(Some(true)),
+            policy,
+        })
+    }
+
+    fn policy(self, node: &Node) -> Parsed<Option<Policy>> {
+        match self.enabled {
+            Some(true) if self.policy.thresholds.is_empty() => {
+                Err(node.error("a dynamic rule needs a 'threshold' for at least one metric"))
+            }
+            Some(true) => Ok(Some(self.policy)),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A rule, as the file gives it.
+
+use super::scale::{Dynamic, Scale};
+use crate::Limit;
+use crate::time::{HOUR, Nanos};
+use std::borrow::Cow;
+
+#[derive(Debug)]
+pub(crate) struct RuleLimit {
+    pub limit: Limit,
+    /// The N of `N/period`.
+    pub amount: u64,
+    pub penalty: Option<Nanos>,
+}
+
+impl RuleLimit {
+    /// Lockouts and quotas are not scaled.
+    #[inline]
+    pub fn scaled(&self, scale: Scale) -> Cow<'_, Limit> {
+        if scale == Scale::ONE || self.penalty.is_some() || self.limit.period > HOUR {
+            return Cow::Borrowed(&self.limit);
+        }
+        let (capacity, count) = (
+            scale.apply(self.limit.capacity),
+            scale.apply(self.limit.count),
+        );
+        Cow::Owned(Limit {
+            capacity,
+            count,
+            ..self.limit.clone()
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Dimension {
+    /// In lower case.
+    pub name: Box<str>,
+    /// None for `unlimited`.
+    pub limits: Vec<RuleLimit>,
+}
+
+impl Dimension {
+    pub fn is_named(&self, name: &[u8]) -> bool {
+        name.eq_ignore_ascii_case(self.name.as_bytes())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Tier {
+    /// In lower case.
+    pub name: Box<str>,
+    pub dimensions: Vec<Dimension>,
+}
+
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub line: usize,
+    pub resource: Box<str>,
+    pub shadow: bool,
+    pub dimensions: Vec<Dimension>,
+    pub tiers: Vec<Tier>,
+    pub dynamic: Option<Dynamic>,
+}
+
+impl Rule {
+    /// The dimensions that have limits for a caller in `tier`.
+    pub fn limited_dimensions(&self, tier: Option<&[u8]>) -> impl Iterator<Item = &Dimension> {
+        let is_named =
+            |own: &&Tier| tier.is_some_and(|name| name.eq_ignore_ascii_case(own.name.as_bytes()));
+        let replacements = self
+            .tiers
+            .iter()
+            .find(is_named)
+            .map_or(&[][..], |tier| &tier.dimensions);
+        let is_kept = |own: &&Dimension| replacements.iter().all(|other| other.name != own.name);
+        let kept = self.dimensions.iter().filter(is_kept);
+        kept.chain(replacements)
+            .filter(|dimension| !dimension.limits.is_empty())
+    }
+}

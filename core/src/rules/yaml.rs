@@ -1,0 +1,265 @@
+//! YAML as a tree that knows its line numbers, built within fixed bounds.
+
+use super::FileError;
+use crate::Quoted;
+use foldhash::{HashMap, HashSet};
+use saphyr_parser::{Event, Parser};
+use std::rc::Rc;
+
+const MAX_DEPTH: usize = 16;
+/// Counted with every alias expanded.
+const MAX_NODES: usize = 1_000_000;
+const MAX_TEXT_SIZE: usize = 1024;
+
+pub(super) type Parsed<T> = Result<T, FileError>;
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub line: usize,
+    pub shape: Shape,
+}
+
+/// Shared, so that an alias copies nothing.
+#[derive(Clone)]
+pub(super) enum Shape {
+    Text(Rc<str>),
+    List(Rc<[Node]>),
+    /// Keys and values in turn.
+    Map(Rc<[Node]>),
+}
+
+pub(super) struct Entry<'a> {
+    /// Trimmed, in lower case.
+    pub name: String,
+    pub key: &'a Node,
+    pub value: &'a Node,
+}
+
+impl Node {
+    pub fn error(&self, cause: impl ToString) -> FileError {
+        FileError {
+            line: self.line,
+            cause: cause.to_string(),
+        }
+    }
+
+    pub fn text(&self, what: &str) -> Parsed<&str> {
+        match &self.shape {
+            Shape::Text(text) if text.trim().is_empty() => {
+                Err(self.error(format!("{what} is empty")))
+            }
+            Shape::Text(text) => Ok(text.trim()),
+            _ => Err(self.error(format!(
+                "{what} must be a single value, not a list or a map"
+            ))),
+        }
+    }
+
+    /// A map's entries. Those of a merge key (`<<`) follow, unless the map names them itself.
+    pub fn entries(&self, what: &str) -> Parsed<Vec<Entry<'_>>> {
+        let Shape::Map(nodes) = &self.shape else {
+            return Err(self.error(format!("{what} must be a map of 'name: value' entries")));
+        };
+        let (mut entries, mut merged, mut names) = (Vec::new(), Vec::new(), HashSet::default());
+        for [key, value] in nodes.as_chunks().0 {
+            let name = key.text("a name")?.to_ascii_lowercase();
+            if !names.insert(name.clone()) {
+                return Err(key.error(format!("{} is given twice", Quoted(name.as_bytes()))));
+            }
+            match name.as_str() {
+                "<<" => merged.extend(value.items()),
+                _ => entries.push(Entry { name, key, value }),
+            }
+        }
+        for map in merged {
+            let inherited = map.entries("what '<<' merges")?.into_iter();
+            entries.extend(inherited.filter(|entry| names.insert(entry.name.clone())));
+        }
+        Ok(entries)
+    }
+
+    /// The values of a map that may have only these fields.
+    pub fn fields<const N: usize>(
+        &self,
+        what: &str,
+        known: [&str; N],
+    ) -> Parsed<[Option<&Node>; N]> {
+        let mut values = [None; N];
+        for Entry { name, key, value } in self.entries(what)? {
+            let Some(position) = known.iter().position(|&field| field == name) else {
+                let (name, known) = (Quoted(name.as_bytes()), known.join(", "));
+                return Err(key.error(format!("unknown field {name}; {what} has {known}")));
+            };
+            values[position] = Some(value);
+        }
+        Ok(values)
+    }
+
+    /// A list's items, or anything else as a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.shape {
+            Shape::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+}
+
+/// A node, with its size and depth when aliases are expanded.
+#[derive(Clone)]
+struct Measured {
+    node: Node,
+    size: usize,
+    depth: usize,
+}
+
+struct Open {
+    line: usize,
+    anchor: usize,
+    nodes_before: usize,
+    depth: usize,
+    children: Vec<Node>,
+}
+
+#[derive(Default)]
+struct TreeBuilder {
+    open: Vec<Open>,
+    anchors: HashMap<usize, Measured>,
+    nodes: usize,
+    root: Option<Node>,
+}
+
+/// `max_items` bounds every list, so that a file with too many rules is not read to its end.
+pub(super) fn parse(text: &str, max_items: usize) -> Parsed<Option<Node>> {
+    let mut builder = TreeBuilder::default();
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| {
+            let cause = format!("this is not valid YAML: {}", error.info().escape_debug());
+            FileError {
+                line: error.marker().line(),
+                cause,
+            }
+        })?;
+        let line = span.start.line();
+        builder
+            .take(event, line, max_items)
+            .map_err(|cause| FileError { line, cause })?;
+    }
+    Ok(builder.root)
+}
+
+impl TreeBuilder {
+    fn take(&mut self, event: Event, line: usize, max_items: usize) -> Result<(), String> {
+        let (measured, anchor) = match event {
+            Event::DocumentStart(_) if self.root.is_some() => {
+                return Err("a second YAML document starts here; the file must hold one".into());
+            }
+            Event::Scalar(text, ..) if text.len() > MAX_TEXT_SIZE => {
+                return Err(format!("a value is longer than {MAX_TEXT_SIZE} bytes"));
+            }
+            Event::Scalar(text, _, anchor, _) => {
+                let node = Node {
+                    line,
+                    shape: Shape::Text(text.into()),
+                };
+                (
+                    Measured {
+                        node,
+                        size: 1,
+                        depth: 0,
+                    },
+                    anchor,
+                )
+            }
+            Event::Alias(anchor) => {
+                let measured = self
+                    .anchors
+                    .get(&anchor)
+                    .ok_or("an alias is inside its own anchor")?;
+                (
+                    Measured {
+                        node: Node {
+                            line,
+                            ..measured.node.clone()
+                        },
+                        ..*measured
+                    },
+                    0,
+                )
+            }
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                let nodes_before = self.nodes;
+                self.open.push(Open {
+                    line,
+                    anchor,
+                    nodes_before,
+                    depth: 0,
+                    children: Vec::new(),
+                });
+                return self.check_depth(0);
+            }
+            Event::SequenceEnd => self.close(Shape::List)?,
+            Event::MappingEnd => self.close(Shape::Map)?,
+            _ => return Ok(()),
+        };
+        if anchor > 0 {
+            self.anchors.insert(anchor, measured.clone());
+        }
+        self.add(measured, max_items)
+    }
+
+    fn close(&mut self, shape: fn(Rc<[Node]>) -> Shape) -> Result<(Measured, usize), String> {
+        let open = self
+            .open
+            .pop()
+            .ok_or("a list or a map ends that did not start")?;
+        let size = self.nodes - open.nodes_before + 1;
+        self.nodes = open.nodes_before;
+        let node = Node {
+            line: open.line,
+            shape: shape(open.children.into()),
+        };
+        Ok((
+            Measured {
+                node,
+                size,
+                depth: open.depth + 1,
+            },
+            open.anchor,
+        ))
+    }
+
+    fn add(
+        &mut self,
+        Measured { node, size, depth }: Measured,
+        max_items: usize,
+    ) -> Result<(), String> {
+        self.check_depth(depth)?;
+        self.nodes += size;
+        if self.nodes > MAX_NODES {
+            return Err(format!(
+                "the file has more than {MAX_NODES} values, with aliases expanded"
+            ));
+        }
+        let Some(parent) = self.open.last_mut() else {
+            self.root = Some(node);
+            return Ok(());
+        };
+        parent.depth = parent.depth.max(depth);
+        parent.children.push(node);
+        if parent.children.len() > max_items {
+            return Err(format!(
+                "more than {max_items} rules, or other items in one list"
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_depth(&self, more: usize) -> Result<(), String> {
+        if self.open.len() + more > MAX_DEPTH {
+            return Err(format!(
+                "lists and maps are nested more than {MAX_DEPTH} deep"
+            ));
+        }
+        Ok(())
+    }
+}

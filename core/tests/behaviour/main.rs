@@ -1,0 +1,3 @@
+//! What each command does as time passes, with a clock that the tests move.
+
+mod cases;
