@@ -1,0 +1,53 @@
+PREFIX ?= /usr/local
+EXTENSION := $(if $(filter Darwin,$(shell uname)),dylib,so)
+LIBRARY := $(CURDIR)/target/release/libcellgate.$(EXTENSION)
+
+# The scripts and the tests look for the library here, whatever cargo is set to.
+export CARGO_TARGET_DIR := $(CURDIR)/target
+
+.PHONY: build server run install dist test test-slow test-matrix test-examples fuzz bench lint
+
+build:
+	@scripts/provide.sh build-essential libclang-dev
+	cargo build --release --locked
+
+server:
+	@scripts/provide.sh redis-server redis-tools
+
+run: build server
+	@scripts/run.sh "$(LIBRARY)"
+
+# Builds only if it has to, because `sudo make install` seldom has cargo on its PATH.
+install: $(if $(shell command -v cargo),build)
+	install -d "$(DESTDIR)$(PREFIX)/lib"
+	install -m 755 "$(LIBRARY)" "$(DESTDIR)$(PREFIX)/lib"
+	@echo "Add this line to redis.conf:"
+	@echo "loadmodule $(PREFIX)/lib/$(notdir $(LIBRARY))"
+
+dist: build
+	@scripts/dist.sh "$(LIBRARY)"
+
+test: build server
+	cargo test --workspace --locked
+
+test-slow: build server
+	@scripts/provide.sh valgrind
+	cargo test --locked --test durability --test robustness
+
+test-matrix: build server
+	@scripts/matrix.sh
+
+test-examples: build server
+	examples/test.sh
+	monitoring/test.sh
+
+fuzz:
+	@fuzz/run.sh $(SECONDS)
+
+bench: build server
+	cargo run --release --locked -p cellgate-bench -- $(if $(PEER),--peer "$(PEER)") $(ARGS)
+
+lint: build
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --test durability --test robustness --locked -- -D warnings

@@ -1,0 +1,122 @@
+//! What the server can tell a command, or the module as it loads.
+
+use super::ServerString;
+use cellgate_core::time::{Nanos, SECOND};
+use redis_module::raw::{self, RedisModuleCtx};
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+
+/// The server's handle on one callback, during which its global lock is held.
+pub struct Context(*mut RedisModuleCtx);
+
+impl Context {
+    /// # Safety
+    /// `raw` must be the context of the running callback, which must hold the global lock.
+    pub(super) unsafe fn new(raw: *mut RedisModuleCtx) -> Context {
+        Context(raw)
+    }
+
+    pub(super) fn raw(&self) -> *mut RedisModuleCtx {
+        self.0
+    }
+
+    /// Whether the server is over `maxmemory` and may not evict. The commands are not flagged
+    /// `deny-oom`, because existing keys must still be decided.
+    pub fn is_out_of_memory(&self) -> bool {
+        // What a primary has accepted, as in redis-cell's stream, must be applied.
+        const UNCHECKED: u32 = raw::REDISMODULE_CTX_FLAGS_EVICT
+            | raw::REDISMODULE_CTX_FLAGS_REPLICATED
+            | raw::REDISMODULE_CTX_FLAGS_LOADING;
+        // SAFETY: the context is live.
+        let flags = unsafe { api!(RedisModule_GetContextFlags)(self.0) } as u32;
+        flags & raw::REDISMODULE_CTX_FLAGS_OOM != 0 && flags & UNCHECKED == 0
+    }
+
+    /// As `0x00MMmmpp`; zero for a server too old to say.
+    pub fn server_version(&self) -> i32 {
+        // SAFETY: the function takes nothing, and is tested for first.
+        unsafe { raw::RedisModule_GetServerVersion.map_or(0, |version| version()) }
+    }
+
+    /// False for a command that `rename-command` has taken away.
+    pub fn has_command(&self, name: &CStr) -> bool {
+        let name = ServerString::new(name.to_bytes());
+        let (mut argv, mut count) = ([name.raw()], 0);
+        // SAFETY: `argv` holds one live string. The commands asked about all need more, so the
+        // server returns null, and says why in errno.
+        unsafe { api!(RedisModule_GetCommandKeys)(self.0, argv.as_mut_ptr(), 1, &mut count) };
+        std::io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
+    }
+
+    /// The lines of `ACL LIST`, unless the command is not available.
+    pub fn acl_list(&self) -> Option<Vec<Vec<u8>>> {
+        // SAFETY: the format matches the argument. The reply is read within its length, and each
+        // line is copied before the reply is freed.
+        unsafe {
+            let reply =
+                api!(RedisModule_Call)(self.0, c"ACL".as_ptr(), c"c".as_ptr(), c"LIST".as_ptr());
+            if reply.is_null() {
+                return None;
+            }
+            let line = |position| {
+                let (element, mut length) =
+                    (api!(RedisModule_CallReplyArrayElement)(reply, position), 0);
+                let bytes = api!(RedisModule_CallReplyStringPtr)(element, &mut length);
+                (!bytes.is_null())
+                    .then(|| std::slice::from_raw_parts(bytes.cast(), length).to_vec())
+            };
+            let is_list =
+                api!(RedisModule_CallReplyType)(reply) as isize == raw::REDISMODULE_REPLY_ARRAY;
+            let lines = is_list.then(|| {
+                (0..api!(RedisModule_CallReplyLength)(reply))
+                    .filter_map(line)
+                    .collect()
+            });
+            api!(RedisModule_FreeCallReply)(reply);
+            lines
+        }
+    }
+
+    pub fn log_notice(&self, message: &str) {
+        log(self.0, c"notice", message);
+    }
+
+    pub fn log_warning(&self, message: &str) {
+        log(self.0, c"warning", message);
+    }
+}
+
+pub(super) fn log_without_context(message: &str) {
+    log(null_mut(), c"warning", message);
+}
+
+fn log(context: *mut RedisModuleCtx, level: &CStr, message: &str) {
+    // SAFETY: the context is live or null, and the format matches the argument.
+    unsafe {
+        api!(RedisModule_Log)(
+            context,
+            level.as_ptr(),
+            c"%s".as_ptr(),
+            one_line(message).as_ptr(),
+        )
+    }
+}
+
+/// Text that cannot end a reply or a log line early.
+pub(super) fn one_line(message: &str) -> CString {
+    CString::new(message.replace(char::is_control, " ")).expect("NUL is a control character")
+}
+
+/// The wall clock, which is the one that replicas and expiries share.
+#[inline]
+pub fn now() -> Nanos {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is a valid place to write to.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &mut time) };
+    (time.tv_sec.max(0) as Nanos)
+        .saturating_mul(SECOND)
+        .saturating_add(time.tv_nsec as Nanos)
+}

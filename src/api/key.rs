@@ -1,0 +1,264 @@
+//! An open key. Reading it borrows the server's bytes, and writing edits them in place.
+
+use super::string::{BorrowedString, bytes_of};
+use super::{Context, Global, ServerString};
+use cellgate_core::time::MILLISECOND;
+use cellgate_core::{Content, Expiry, Key};
+use redis_module::raw::{self, RedisModuleKey, RedisModuleScanCursor, RedisModuleString};
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::null_mut;
+
+const READ: c_int = raw::REDISMODULE_READ as c_int;
+const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
+const NO_EXPIRY: i64 = -1;
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+pub struct OpenKey<'a> {
+    context: &'a Context,
+    name: BorrowedString<'a>,
+    /// Null for a missing key that is open for reading.
+    raw: *mut RedisModuleKey,
+    /// Asked once, so that all of a call's checks agree.
+    may_grow: Cell<Option<bool>>,
+}
+
+impl Context {
+    /// A call must not open one name twice: a write through one handle would leave the other
+    /// dangling. The parsers give each key once.
+    #[inline]
+    pub fn open<'a>(&'a self, name: BorrowedString<'a>, access: Access) -> OpenKey<'a> {
+        let mode = match access {
+            Access::Read => READ,
+            Access::Write => READ | WRITE,
+        };
+        // SAFETY: the context and the name outlive the key.
+        let raw = unsafe { api!(RedisModule_OpenKey)(self.raw(), name.raw(), mode) };
+        OpenKey {
+            context: self,
+            name,
+            raw,
+            may_grow: Cell::new(None),
+        }
+    }
+}
+
+impl Drop for OpenKey<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the key is open, or null, which the server accepts.
+        unsafe { api!(RedisModule_CloseKey)(self.raw) }
+    }
+}
+
+impl Key for OpenKey<'_> {
+    type Field = ServerString;
+
+    #[inline]
+    fn content(&self) -> Content<'_> {
+        // SAFETY: the key is open or null, and null is empty. A string's buffer stays until the
+        // value is written to, which takes `&mut self`.
+        unsafe {
+            match api!(RedisModule_KeyType)(self.raw) as isize {
+                raw::REDISMODULE_KEYTYPE_EMPTY => Content::Missing,
+                raw::REDISMODULE_KEYTYPE_STRING => {
+                    let mut length = 0;
+                    let bytes = api!(RedisModule_StringDMA)(self.raw, &mut length, READ);
+                    Content::String(std::slice::from_raw_parts(bytes.cast(), length))
+                }
+                raw::REDISMODULE_KEYTYPE_HASH => Content::Hash {
+                    fields: self.length(),
+                },
+                _ => Content::Other,
+            }
+        }
+    }
+
+    fn field(&self, name: &[u8]) -> Option<ServerString> {
+        let (name, mut value) = (ServerString::new(name), null_mut());
+        // SAFETY: core asks only a hash, so the key is open. The arguments are one name, a place
+        // for its value and the null that ends them. The value is ours to free.
+        unsafe {
+            api!(RedisModule_HashGet)(
+                self.raw,
+                0,
+                name.raw(),
+                &raw mut value,
+                null_mut::<c_void>(),
+            );
+            ServerString::adopt(value)
+        }
+    }
+
+    fn scan(&self, budget: usize, visit: &mut dyn FnMut(&[u8], &[u8])) {
+        if self.length() <= budget {
+            return self.scan_from(&Cursor::new(), usize::MAX, visit);
+        }
+        let mut rotating = ROTATING_CURSOR.get(self.context);
+        self.scan_from(rotating.get_or_insert_with(Cursor::new), budget, visit);
+    }
+
+    fn may_grow(&self) -> bool {
+        let may_grow = self
+            .may_grow
+            .get()
+            .unwrap_or_else(|| !self.context.is_out_of_memory());
+        self.may_grow.set(Some(may_grow));
+        may_grow
+    }
+}
+
+/// The methods that write need a key of the right type, open for writing.
+impl<'a> OpenKey<'a> {
+    pub fn name(&self) -> BorrowedString<'a> {
+        self.name
+    }
+
+    /// Of a string, or the number of a hash's fields.
+    #[inline]
+    pub fn length(&self) -> usize {
+        // SAFETY: the key is open, or null, which the server accepts.
+        unsafe { api!(RedisModule_ValueLength)(self.raw) }
+    }
+
+    pub fn delete(&mut self) {
+        // SAFETY: the key is open.
+        unsafe { api!(RedisModule_DeleteKey)(self.raw) };
+    }
+
+    /// Makes the string if the key is missing.
+    pub fn resize(&mut self, length: usize) {
+        // SAFETY: the key is open, and no borrow of the old buffer can outlive `&mut self`.
+        unsafe { api!(RedisModule_StringTruncate)(self.raw, length) };
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        let mut length = 0;
+        // SAFETY: in WRITE mode the server first unshares the buffer from any pending reply, so
+        // it is ours alone while `self` is borrowed.
+        unsafe {
+            let bytes = api!(RedisModule_StringDMA)(self.raw, &mut length, WRITE);
+            assert!(!bytes.is_null(), "the key holds a string");
+            std::slice::from_raw_parts_mut(bytes.cast(), length)
+        }
+    }
+
+    /// `None` removes the field.
+    pub fn set_field(&mut self, name: &ServerString, value: Option<&ServerString>) {
+        let value = value.map_or(raw::REDISMODULE_HASH_DELETE.cast_mut(), ServerString::raw);
+        // SAFETY: the key is open. The arguments are one pair and the null that ends them.
+        unsafe { api!(RedisModule_HashSet)(self.raw, 0, name.raw(), value, null_mut::<c_void>()) };
+    }
+
+    #[inline]
+    pub fn set_expiry(&mut self, expiry: Expiry) {
+        let at = expiry.unwrap_or(NO_EXPIRY);
+        // SAFETY: the key is open. The absolute functions are tested for, because 6.2.6 lacks them.
+        unsafe {
+            match (raw::RedisModule_GetAbsExpire, raw::RedisModule_SetAbsExpire) {
+                // Reading is the cheaper of the two, and a busy key's expiry is mostly right.
+                (Some(get), Some(_)) if get(self.raw) == at => {}
+                (_, Some(set)) => drop(set(self.raw, at)),
+                _ => {
+                    let relative =
+                        expiry.map(|at| (at - (super::now() / MILLISECOND) as i64).max(1));
+                    api!(RedisModule_SetExpire)(self.raw, relative.unwrap_or(NO_EXPIRY));
+                }
+            }
+        }
+    }
+
+    /// Trips `WATCH` and client-side caches. Closing the key does not.
+    #[inline]
+    pub fn signal_modified(&self) {
+        // SAFETY: the context and the name are live.
+        unsafe { api!(RedisModule_SignalModifiedKey)(self.context.raw(), self.name.raw()) };
+    }
+
+    fn scan_from(&self, cursor: &Cursor, budget: usize, visit: &mut dyn FnMut(&[u8], &[u8])) {
+        let mut scan = Scan {
+            visit,
+            visited: 0,
+            panic: None,
+        };
+        // A step may visit nothing, so steps are bounded as well as fields.
+        for _ in 0..budget.saturating_mul(8) {
+            // SAFETY: the key is an open hash, and `scan` outlives the call that is handed it.
+            let has_more = unsafe {
+                api!(RedisModule_ScanKey)(
+                    self.raw,
+                    cursor.0,
+                    Some(visit_field),
+                    (&raw mut scan).cast(),
+                )
+            };
+            if let Some(panic) = scan.panic.take() {
+                resume_unwind(panic);
+            }
+            if has_more == 0 {
+                return cursor.restart();
+            }
+            if scan.visited >= budget {
+                return;
+            }
+        }
+    }
+}
+
+struct Scan<'a> {
+    visit: &'a mut dyn FnMut(&[u8], &[u8]),
+    visited: usize,
+    /// A panic cannot unwind through the server, so it is carried around it.
+    panic: Option<Box<dyn std::any::Any + Send>>,
+}
+
+unsafe extern "C" fn visit_field(
+    _: *mut RedisModuleKey,
+    name: *mut RedisModuleString,
+    value: *mut RedisModuleString,
+    scan: *mut c_void,
+) {
+    // SAFETY: `scan_from` passed a `Scan`, and a hash's strings are live during the callback.
+    let (scan, name, value) =
+        unsafe { (&mut *scan.cast::<Scan>(), bytes_of(name), bytes_of(value)) };
+    scan.visited += 1;
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (scan.visit)(name, value))) {
+        scan.panic = Some(panic);
+    }
+}
+
+/// A cursor is only a position, valid in any hash. Sharing one lets each partial scan start
+/// somewhere new without storing anything in the key.
+static ROTATING_CURSOR: Global<Option<Cursor>> = Global::new(None);
+
+pub(super) fn free_rotating_cursor(context: &Context) {
+    ROTATING_CURSOR.get(context).take();
+}
+
+struct Cursor(*mut RedisModuleScanCursor);
+
+impl Cursor {
+    fn new() -> Cursor {
+        // SAFETY: the function takes nothing.
+        Cursor(unsafe { api!(RedisModule_ScanCursorCreate)() })
+    }
+
+    fn restart(&self) {
+        // SAFETY: the cursor is live.
+        unsafe { api!(RedisModule_ScanCursorRestart)(self.0) }
+    }
+}
+
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        // SAFETY: the cursor is live, and not used again.
+        unsafe { api!(RedisModule_ScanCursorDestroy)(self.0) }
+    }
+}

@@ -1,0 +1,31 @@
+//! Safe wrappers for the module API. All of the project's `unsafe` is in this folder.
+//!
+//! They use the raw API because the `redis-module` crate's own wrappers allocate for arguments and
+//! replies, and write a string by deleting its key, which together nearly double a call's cost.
+
+#![deny(clippy::undocumented_unsafe_blocks)]
+
+/// An API function that Redis 6.2 has. Use it in an `unsafe` block.
+macro_rules! api {
+    ($name:ident) => {
+        redis_module::raw::$name.expect("a function of the module API")
+    };
+}
+
+mod args;
+mod context;
+mod entry;
+mod global;
+mod key;
+mod propagate;
+mod register;
+mod reply;
+mod string;
+
+pub use args::Args;
+pub use context::{Context, now};
+pub use entry::Info;
+pub use global::Global;
+pub use key::{Access, OpenKey};
+pub use propagate::{PROPAGATED_COMMANDS, Propagator};
+pub use string::ServerString;

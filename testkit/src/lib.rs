@@ -1,0 +1,60 @@
+//! Real servers on loopback, and core/ with a clock of its own, for the tests and the benchmark.
+//!
+//! | variable | effect |
+//! | --- | --- |
+//! | `CELLGATE_SERVER` | the server program; default `redis-server` |
+//! | `CELLGATE_SERVER_ARGS` | more arguments for every server, such as `--io-threads 2` |
+//! | `CELLGATE_LIB` | the module to load; default a fresh release build |
+
+mod client;
+mod reply;
+pub mod script;
+mod server;
+mod simulated;
+
+pub use client::Client;
+pub use reply::Reply;
+pub use server::{Builder, Server, free_port};
+pub use simulated::Simulated;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The module under test. `cargo test` does not build a release library, so this does.
+pub fn library() -> &'static Path {
+    static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
+    LIBRARY.get_or_init(|| {
+        if let Some(path) = std::env::var_os("CELLGATE_LIB") {
+            return path.into();
+        }
+        let target = repository().join("target");
+        let mut build = Command::new(env!("CARGO"));
+        build.args(["build", "--quiet", "--release", "--target-dir"]);
+        build.arg(&target).current_dir(repository());
+        // Build scripts watch the variables that cargo sets for a test, and would run again.
+        for (name, _) in std::env::vars() {
+            if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+                build.env_remove(name);
+            }
+        }
+        assert!(build.status().unwrap().success(), "the module must build");
+        let extension = std::env::consts::DLL_EXTENSION;
+        target.join("release/libcellgate").with_extension(extension)
+    })
+}
+
+/// Polls until `done`, and fails the test after a minute.
+#[track_caller]
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !done() {
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,1 @@
+//! Usage survives restarts, replication, failover and resharding.

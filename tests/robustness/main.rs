@@ -1,0 +1,1 @@
+//! The server survives upgrades, memory pressure and hostile input.
