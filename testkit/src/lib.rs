@@ -11,6 +11,7 @@ mod reply;
 pub mod script;
 mod server;
 mod simulated;
+pub mod workload;
 
 pub use client::Client;
 pub use reply::Reply;
