@@ -1,0 +1,1 @@
+//! The setup in monitoring/, with real servers, redis_exporter and Prometheus.
