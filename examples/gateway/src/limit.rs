@@ -1,0 +1,85 @@
+//! Limits, and the command arguments that stand for them.
+
+use cellgate_core::algorithms::{Algorithm, TOKEN_BUCKET};
+use cellgate_core::syntax;
+use std::error::Error;
+use std::num::NonZeroU64;
+use std::str::FromStr;
+
+/// A cluster takes a `CL.ALL` only if its keys share a hash tag.
+pub const KEY_PREFIX: &str = "{gateway}";
+
+#[derive(Clone)]
+pub struct Rate {
+    amount: u64,
+    period: String,
+}
+
+impl FromStr for Rate {
+    type Err = Box<dyn Error + Send + Sync>;
+
+    fn from_str(text: &str) -> Result<Rate, Self::Err> {
+        let (amount, period) = text.split_once('/').ok_or("expected amount/period")?;
+        // The module's own parser, so that a bad rate stops the start and not each request.
+        let args = ["key", amount, amount, period].map(str::as_bytes);
+        syntax::single(&TOKEN_BUCKET, &args)?;
+        Ok(Rate {
+            amount: amount.parse()?,
+            period: period.to_owned(),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Limit {
+    pub key: String,
+    pub algorithm: &'static Algorithm,
+    capacity: u64,
+    rate: Rate,
+}
+
+impl Limit {
+    pub fn new(name: &str, algorithm: &'static Algorithm, rate: &Rate) -> Limit {
+        Limit {
+            key: format!("{KEY_PREFIX}:{name}"),
+            algorithm,
+            capacity: rate.amount,
+            rate: rate.clone(),
+        }
+    }
+
+    pub fn with_capacity(self, capacity: u64) -> Limit {
+        Limit { capacity, ..self }
+    }
+
+    /// One gateway's part of the limit: rounded down, to no less than 1.
+    pub fn share(&self, gateways: NonZeroU64) -> Limit {
+        let mut share = self.clone();
+        for amount in [&mut share.capacity, &mut share.rate.amount] {
+            *amount = (*amount / gateways).max(1);
+        }
+        share
+    }
+
+    /// `capacity count period` for a bucket, `limit window` for a window.
+    pub fn parameters(&self) -> Vec<String> {
+        let mut parameters = vec![self.capacity.to_string()];
+        if self.algorithm.shape.is_bucket() {
+            parameters.push(self.rate.amount.to_string());
+        }
+        parameters.push(self.rate.period.clone());
+        parameters
+    }
+}
+
+/// The arguments of a `CL.ALL` that takes one unit from each limit.
+pub fn all_args(limits: &[Limit]) -> Vec<String> {
+    let clause = |limit: &Limit| {
+        let start = vec![limit.key.clone(), limit.algorithm.name.to_owned()];
+        [start, limit.parameters()].concat()
+    };
+    let clauses: Vec<_> = limits.iter().map(clause).collect();
+    let mut args = clauses.join(&"AND".to_owned());
+    args.push("MS".to_owned());
+    args
+}

@@ -1,0 +1,114 @@
+//! Redis dead, hung or loading.
+
+use crate::answers::assert_messages_are_paced;
+use crate::harness::Gateway;
+use cellgate_testkit::{Server, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
+use std::time::{Duration, Instant};
+
+const LOCAL_LIMIT_OF_2: [&str; 3] = ["200 local", "200 local", "429 local"];
+
+#[test]
+fn local_limits_apply_from_a_kill_until_the_restart() {
+    let mut redis = Server::start();
+    let settings = "--orders-rate=2/1h --report-rate=1/1h --messages-rate=4/1s
+        --feed-rate=2/1h --lease-size=2";
+    let gateway = Gateway::start(&redis, settings);
+    assert_eq!(gateway.get("/orders").outcome(), "200 redis");
+    assert_eq!(gateway.get("/feed").outcome(), "200 redis");
+
+    redis.kill();
+    assert_eq!(gateway.outcomes("/orders", 3), LOCAL_LIMIT_OF_2);
+    assert!((3000..=3600).contains(&gateway.get("/orders").number("retry-after")));
+    assert_eq!(gateway.get("/feed").outcome(), "200 lease");
+    assert_eq!(gateway.outcomes("/feed", 3), LOCAL_LIMIT_OF_2);
+    assert_eq!(gateway.get("/report").body, "report 8");
+    assert_eq!(gateway.get("/report").body, "report 8");
+    assert_messages_are_paced(&gateway, Duration::from_millis(250), "200 local");
+    assert!(gateway.log().contains("Redis is down"));
+
+    redis.restart(&Server::builder());
+    gateway.wait_for("/orders", "200 redis");
+    assert_eq!(gateway.outcomes("/orders", 2), ["200 redis", "429 redis"]);
+    assert_eq!(gateway.outcomes("/feed", 2), ["200 redis", "200 lease"]);
+    assert!(gateway.log().ends_with("Redis is up\n"));
+
+    redis.kill();
+    assert_eq!(gateway.get("/orders").outcome(), "429 local");
+}
+
+#[test]
+fn the_gateway_starts_before_redis() {
+    let mut redis = Server::start();
+    redis.kill();
+    let gateway = Gateway::start(&redis, "--orders-rate=2/1h");
+    assert_eq!(gateway.outcomes("/orders", 3), LOCAL_LIMIT_OF_2);
+    redis.restart(&Server::builder());
+    gateway.wait_for("/orders", "200 redis");
+}
+
+fn assert_a_hang_costs_one_timeout(path: &str, hang: fn(&Server), resume: fn(&Server)) {
+    const TIMEOUT: Duration = Duration::from_secs(2);
+    let redis = Server::start();
+    let settings = "--timeout-ms=2000 --orders-rate=2/1h --feed-rate=2/1h";
+    let gateway = Gateway::start(&redis, settings);
+    gateway.wait_for("/report", "200 redis");
+
+    let logged_before = gateway.log().len();
+    hang(&redis);
+    let start = Instant::now();
+    assert_eq!(gateway.outcomes(path, 3), LOCAL_LIMIT_OF_2);
+    assert!(start.elapsed() >= TIMEOUT);
+    assert_eq!(gateway.outcomes(path, 40), ["429 local"; 40]);
+    // A timeout for each request would be 43 of them.
+    assert!(start.elapsed() < 20 * TIMEOUT);
+    let logged = gateway.log().split_off(logged_before);
+    assert_eq!(logged, "Redis is down, local limits apply: timed out\n");
+
+    resume(&redis);
+    gateway.wait_for("/report", "200 redis");
+}
+
+fn signal(redis: &Server, signal: Signal) {
+    let pid = Pid::from_raw(redis.pid().try_into().unwrap()).unwrap();
+    kill_process(pid, signal).unwrap();
+}
+
+#[test]
+fn a_stopped_process_costs_one_timeout() {
+    assert_a_hang_costs_one_timeout(
+        "/orders",
+        |redis| signal(redis, Signal::STOP),
+        |redis| signal(redis, Signal::CONT),
+    );
+}
+
+#[test]
+fn paused_writes_cost_a_lease_one_timeout() {
+    assert_a_hang_costs_one_timeout(
+        "/feed",
+        |redis| redis.client().check("CLIENT PAUSE 600000 WRITE"),
+        |redis| redis.client().check("CLIENT UNPAUSE"),
+    );
+}
+
+#[test]
+fn loading_a_snapshot_is_an_outage_and_not_an_error() {
+    let mut redis = Server::builder()
+        .config("rdbcompression no")
+        .config("loading-process-events-interval-bytes 1024")
+        .start();
+    let gateway = Gateway::start(&redis, "--orders-rate=2/1h");
+    let mut client = redis.client();
+    client.check(
+        "DEBUG POPULATE 10000 filler 1024
+         CONFIG SET key-load-delay 20000",
+    );
+    let reload = redis::cmd("DEBUG").arg("RELOAD").get_packed_command();
+    client.connection.send_packed_command(&reload).unwrap();
+    wait_until("it loads", || redis.client().info("loading") == "1");
+    assert_eq!(gateway.outcomes("/orders", 3), LOCAL_LIMIT_OF_2);
+    assert!(gateway.log().to_lowercase().contains("loading"));
+    redis.restart(&Server::builder().config("dbfilename empty.rdb"));
+    gateway.wait_for("/orders", "200 redis");
+}
