@@ -1,0 +1,183 @@
+//! The load generator. It shares the machine with the server, so it does little while the clock
+//! runs: one thread writes requests that were encoded before, and reads only integers.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+/// An encoded command. Each run of `#` in it stands for the last digits of a subject's number.
+pub struct Template {
+    bytes: Vec<u8>,
+    holes: Vec<Range<usize>>,
+}
+
+impl Template {
+    pub fn new(line: &str) -> Template {
+        let words: Vec<_> = line.split(' ').collect();
+        let bytes = redis::Cmd::new().arg(words).get_packed_command();
+        let (mut holes, mut end) = (Vec::new(), 0);
+        for run in bytes.chunk_by(|a, b| a == b) {
+            end += run.len();
+            if run[0] == b'#' {
+                holes.push(end - run.len()..end);
+            }
+        }
+        Template { bytes, holes }
+    }
+}
+
+#[derive(Default)]
+pub struct Requests {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Requests {
+    pub fn push(&mut self, template: &Template, subject: usize) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&template.bytes);
+        for hole in &template.holes {
+            let mut rest = subject;
+            for digit in self.bytes[start..][hole.clone()].iter_mut().rev() {
+                (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+            }
+        }
+        self.ends.push(self.bytes.len());
+    }
+
+    /// The bytes of each batch, and how many requests they are.
+    fn batches(&self, size: usize) -> impl Iterator<Item = (&[u8], usize)> {
+        let mut start = 0;
+        self.ends.chunks(size).map(move |ends| {
+            let end = ends[ends.len() - 1];
+            let start = std::mem::replace(&mut start, end);
+            (&self.bytes[start..end], ends.len())
+        })
+    }
+}
+
+/// What the replies said.
+#[derive(Default)]
+pub struct Tally {
+    pub allowed: usize,
+    pub refused: usize,
+    /// The sum of the units that each reply showed as used.
+    pub used: usize,
+    /// Of each batch.
+    pub round_trips: Vec<Duration>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub connections: usize,
+    pub pipeline: usize,
+}
+
+impl Shape {
+    pub const PIPELINED: Shape = Shape {
+        connections: 16,
+        pipeline: 64,
+    };
+    pub const ONE_AT_A_TIME: Shape = Shape {
+        connections: 1,
+        pipeline: 1,
+    };
+}
+
+pub struct Load {
+    connections: Vec<Connection>,
+    pipeline: usize,
+}
+
+impl Load {
+    pub fn connect(port: u16, database: usize, shape: Shape) -> Load {
+        let open = |_| Connection::open(port, database);
+        Load {
+            connections: (0..shape.connections).map(open).collect(),
+            pipeline: shape.pipeline,
+        }
+    }
+
+    /// Keeps one batch in flight on each connection until every request is answered.
+    pub fn run(&mut self, requests: &Requests, tally: &mut Tally) {
+        for (turn, (bytes, count)) in requests.batches(self.pipeline).enumerate() {
+            let position = turn % self.connections.len();
+            self.connections[position].receive(tally);
+            self.connections[position].send(bytes, count);
+        }
+        for connection in &mut self.connections {
+            connection.receive(tally);
+        }
+    }
+}
+
+struct Connection {
+    socket: BufReader<TcpStream>,
+    line: Vec<u8>,
+    in_flight: Option<(usize, Instant)>,
+}
+
+impl Connection {
+    fn open(port: u16, database: usize) -> Connection {
+        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        socket.set_nodelay(true).unwrap();
+        let mut connection = Connection {
+            socket: BufReader::new(socket),
+            line: Vec::new(),
+            in_flight: None,
+        };
+        connection.send(&Template::new(&format!("SELECT {database}")).bytes, 1);
+        connection.receive(&mut Tally::default());
+        connection
+    }
+
+    fn send(&mut self, bytes: &[u8], count: usize) {
+        self.in_flight = Some((count, Instant::now()));
+        self.socket.get_mut().write_all(bytes).unwrap();
+    }
+
+    fn receive(&mut self, tally: &mut Tally) {
+        let Some((count, sent_at)) = self.in_flight.take() else {
+            return;
+        };
+        for _ in 0..count {
+            let (is_allowed, used) = self.reply();
+            tally.allowed += usize::from(is_allowed);
+            tally.refused += usize::from(!is_allowed);
+            tally.used += used;
+        }
+        tally.round_trips.push(sent_at.elapsed());
+    }
+
+    /// Whether a SET, an INCREX or a limit allowed the call, and the units then used.
+    fn reply(&mut self) -> (bool, usize) {
+        match self.line() {
+            b"+OK" => (true, 0),
+            b"*2" => {
+                let (count, added) = (self.integer(), self.integer());
+                (added > 0, count)
+            }
+            b"*5" => {
+                let (limited, limit, remaining) = (self.integer(), self.integer(), self.integer());
+                self.line();
+                self.line();
+                (limited == 0, limit - remaining)
+            }
+            other => panic!("unexpected reply: {}", other.escape_ascii()),
+        }
+    }
+
+    fn integer(&mut self) -> usize {
+        let digits = self.line().strip_prefix(b":");
+        let number = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        number.unwrap_or_else(|| panic!("expected a count: {}", self.line.escape_ascii()))
+    }
+
+    fn line(&mut self) -> &[u8] {
+        self.line.clear();
+        self.socket.read_until(b'\n', &mut self.line).unwrap();
+        let line = self.line.strip_suffix(b"\r\n");
+        line.expect("the server must keep the connection open")
+    }
+}
