@@ -94,15 +94,13 @@ fn paused_writes_cost_a_lease_one_timeout() {
 
 #[test]
 fn loading_a_snapshot_is_an_outage_and_not_an_error() {
-    let mut redis = Server::builder()
-        .config("rdbcompression no")
-        .config("loading-process-events-interval-bytes 1024")
-        .start();
+    let mut redis = Server::builder().config("rdbcompression no").start();
     let gateway = Gateway::start(&redis, "--orders-rate=2/1h");
     let mut client = redis.client();
+    // A loading server answers after each 2 MB: here once in 1.5 s, for 50 s.
     client.check(
-        "DEBUG POPULATE 10000 filler 1024
-         CONFIG SET key-load-delay 20000",
+        "DEBUG POPULATE 1000 filler 65536
+         CONFIG SET key-load-delay 50000",
     );
     let reload = redis::cmd("DEBUG").arg("RELOAD").get_packed_command();
     client.connection.send_packed_command(&reload).unwrap();
