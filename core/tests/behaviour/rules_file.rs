@@ -1,0 +1,202 @@
+//! Reading the rules file.
+
+use crate::rules::SHOP;
+use cellgate_core::rules::Rules;
+use cellgate_testkit::{Reply, Simulated};
+
+#[track_caller]
+fn rules_of(file: &str) -> Reply {
+    Simulated::with_rules(file)
+        .run("CL.RULES")
+        .field("rules")
+        .clone()
+}
+
+fn with_limit(limit: &str) -> String {
+    format!("rules:\n  - resource: /a\n    limit:\n      user: {limit}\n")
+}
+
+#[track_caller]
+fn assert_rejected(file: impl AsRef<[u8]>, line: usize, cause: &str) {
+    let error = Rules::parse(file.as_ref(), 0).unwrap_err();
+    assert!(error.line == line && error.cause.contains(cause), "{error}");
+}
+
+#[test]
+fn the_rules_in_force_show_every_default() {
+    let mut limiter = Simulated::with_rules(SHOP);
+    assert_eq!(limiter.rules.count(), 3);
+    limiter.check(
+        "CL.RULES /login => digest * rules resource /login shadow 0 scale 1000 limit user rate 5/15m algorithm slidingwindow penalty 30m tiers dynamic nil
+         CL.RULES /export/x => digest * rules resource /export/* shadow 1 scale 1000 limit user rate 40/1mo algorithm fixedwindow align 1 tz Europe/Berlin tiers dynamic nil
+         CL.RULES /nowhere => digest * rules",
+    );
+    // As sha256sum gives it.
+    let digest = "e0dfa70eb69d47fe9cb2be8a4fcd53e74cf7fe26fcbb1f06912b57a9c028e4e0";
+    Simulated::with_rules("rules: []\n").check(&format!("CL.RULES => digest {digest} rules"));
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved_or_typed() {
+    let variants = [
+        format!("\u{feff}{SHOP}"),
+        format!("\u{feff}{}", SHOP.trim()),
+        SHOP.replace('\n', "\r\n"),
+        SHOP.replace('\n', "  \n\n"),
+        format!("---{SHOP}...\n"),
+        SHOP.replace("5/second", "5 / Second")
+            .replace("5/15m", "5/15 MINUTES"),
+        SHOP.replace("limit:", "Limit:")
+            .replace("user:", "USER:")
+            .replace("pro:", "Pro:"),
+        SHOP.replace("tokenbucket", "Token_Bucket")
+            .replace("true", "True")
+            .replace("unlimited", "Unlimited"),
+        SHOP.replace("Europe/Berlin", "europe/berlin")
+            .replace("/login", "' /login '"),
+    ];
+    for variant in variants {
+        assert_eq!(rules_of(&variant), rules_of(SHOP), "{variant}");
+    }
+}
+
+#[test]
+fn periods_in_words() {
+    let spellings = [
+        ("1s", "second seconds sec s 秒 1"),
+        ("1m", "minute Minutes min m 分 分钟 60"),
+        ("1h", "hour hours hr h 小时"),
+        ("1d", "day days d 天 日 24h"),
+        ("1w", "week weeks wk w 周"),
+        ("1mo", "month months mo 1mo 月"),
+        ("15m", "15m 15min 15分钟 0.25h"),
+    ];
+    for (period, words) in spellings {
+        for word in words.split(' ') {
+            let rules = rules_of(&with_limit(&format!("20/{word}")));
+            let limit = &rules.list()[0].field("limit").field("user").list()[0];
+            assert_eq!(limit.field("rate").to_string(), format!("20/{period}"));
+        }
+    }
+    Simulated::with_rules(&with_limit("[20/分钟, 500/小时]"))
+        .check("CL.CHECK k user RULE /a => 0 20 19 -1 60");
+}
+
+#[test]
+fn aliases_and_merge_keys() {
+    let shared = "rules:
+      - {resource: a, limit: &usual {user: 1/s, ip: 2/s}}
+      - {resource: b, limit: {ip: 3/s, <<: *usual}}";
+    let plain = "rules:
+      - {resource: a, limit: {user: 1/s, ip: 2/s}}
+      - {resource: b, limit: {ip: 3/s, user: 1/s}}";
+    assert_eq!(rules_of(shared), rules_of(plain));
+}
+
+#[test]
+fn a_bad_limit_gets_its_line_and_cause() {
+    let causes = [
+        ("100", "has no period"),
+        ("", "is empty"),
+        ("100/", "period must be"),
+        ("5/fortnight", "period must be"),
+        ("5/2mo", "period must be"),
+        ("1,000/hour", "amount must be an integer"),
+        ("-5/s", "amount must be an integer"),
+        ("[]", "write 'unlimited'"),
+        ("[5/m, 6/60s]", "same algorithm and period"),
+        ("{rate: 5/s, penality: 1m}", "unknown field 'penality'"),
+        ("{penalty: 1m}", "no 'rate'"),
+        ("{rate: 5/s, rate: 6/s}", "given twice"),
+        ("{rate: 5/s, algorithm: gcra}", "algorithm must be one of"),
+        ("{rate: 5/s, capacity: 9}", "capacity needs"),
+        (
+            "{rate: 0/s, capacity: 9, algorithm: throttle}",
+            "rate above 0",
+        ),
+        (
+            "{rate: 5/month, algorithm: tokenbucket}",
+            "needs 'algorithm: fixedwindow'",
+        ),
+        ("{rate: 5/day, tz: UTC}", "needs 'algorithm: fixedwindow'"),
+        ("{rate: 5/month, align: false}", "always aligned"),
+        (
+            "{rate: 5/hour, algorithm: fixedwindow, tz: UTC}",
+            "1d, 1w or 1mo",
+        ),
+        ("{rate: 5/month, tz: Europe/Berlinn}", "'Europe/Berlinn'"),
+        ("{rate: 5/s, penalty: long}", "penalty must be a duration"),
+    ];
+    for (limit, cause) in causes {
+        assert_rejected(with_limit(limit), 4, cause);
+    }
+}
+
+#[test]
+fn a_bad_file_gets_its_line_and_cause() {
+    let good = with_limit("1/s");
+    for empty in ["", "\u{feff}\r\n", "# nothing yet\n", "---\n"] {
+        assert_rejected(empty, 1, "the file is empty");
+    }
+    assert_rejected("rules:\n", 1, "must be a list");
+    assert_rejected("rule: []", 1, "unknown field 'rule'");
+    assert_rejected(good.replace("limit", "limits"), 3, "unknown field 'limits'");
+    assert_rejected(good.replace("      user", "\tuser"), 4, "not valid YAML");
+    assert_rejected(good.replace("/a", "/a/*/b"), 2, "one * at its end");
+    assert_rejected(format!("{good}  - resource: /b\n"), 5, "no 'limit'");
+    assert_rejected(format!("{good}    shadow: maybe\n"), 5, "true or false");
+    assert_rejected(
+        format!("{good}    dynamic: {{window: 5s}}\n"),
+        5,
+        "needs a 'threshold'",
+    );
+    assert_rejected(
+        format!("{good}    dynamic: {{strategy: ai}}\n"),
+        5,
+        "load_based",
+    );
+    assert_rejected(
+        format!("{good}    dynamic: {{floor: 2}}\n"),
+        5,
+        "floor must be",
+    );
+    assert_rejected(
+        format!("{good}{}", &good[7..]),
+        5,
+        "duplicate resource '/a'; it has a rule on line 2",
+    );
+    assert_rejected(format!("{good}---\n{good}"), 5, "second YAML document");
+    assert_rejected(format!("{good}\0{}", &good[7..]), 5, "UTF-8");
+    assert_rejected([good.as_bytes(), b"# caf\xe9"].concat(), 5, "UTF-8");
+    assert_rejected(b"\xff\xfer\0u\0", 1, "UTF-8");
+}
+
+#[test]
+fn files_past_the_stated_bounds_are_refused() {
+    let rules = |count| {
+        let rule = |number| format!("- {{resource: r{number}, limit: {{u: 1/s}}}}\n");
+        format!("rules:\n{}", (0..count).map(rule).collect::<String>())
+    };
+    assert_eq!(
+        Rules::parse(rules(10_000).as_bytes(), 0).unwrap().count(),
+        10_000
+    );
+    assert_rejected(rules(10_001), 10_002, "more than 10000 rules");
+    assert_rejected("#".repeat((8 << 20) + 1), 1, "larger than 8 MiB");
+    assert_rejected("- ".repeat(100_000), 1, "nested more than 16 deep");
+    assert_rejected(
+        format!("{}{}", "[".repeat(17), "]".repeat(17)),
+        1,
+        "nested more than 16 deep",
+    );
+    assert_rejected("a: &a [*a]", 1, "inside its own anchor");
+    let level = |number: usize| {
+        format!(
+            "- &a{} [{}]\n",
+            number + 1,
+            format!("*a{number},").repeat(10)
+        )
+    };
+    let laughs = format!("- &a0 x\n{}", (0..12).map(level).collect::<String>());
+    assert_rejected(laughs, 7, "with aliases expanded");
+}

@@ -1,0 +1,65 @@
+//! The size and expiry of a subject's key.
+
+use cellgate_core::memory::Value;
+use cellgate_testkit::Simulated;
+
+fn size(limiter: &mut Simulated) -> usize {
+    match &limiter.key(b"k").value {
+        Value::Hash(fields) => fields
+            .iter()
+            .map(|(name, value)| name.len() + value.len())
+            .sum(),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_key_does_not_grow_as_rules_come_and_go() {
+    let mut limiter = Simulated::default();
+    let sizes: Vec<_> = (1001..1300)
+        .map(|round| {
+            limiter.reload(&format!(
+                "rules:
+                  - {{resource: kept, limit: {{u: [999/36500d, 1/{round}ms]}}}}
+                  - {{resource: r{round}, limit: {{u: 1/s}}}}"
+            ));
+            limiter.check(&format!(
+                "CL.CHECK k u RULE kept => 0 1 0 -1 2 \n CL.CHECK k u RULE r{round} \n sleep 2"
+            ));
+            size(&mut limiter)
+        })
+        .collect();
+    assert!(sizes.iter().all(|&size| size <= sizes[0] + 64), "{sizes:?}");
+}
+
+#[test]
+fn a_rules_window_stays_small_under_any_traffic() {
+    let mut limiter =
+        Simulated::with_rules("rules: [{resource: r, limit: {few: 5/m, many: 1000000/m}}]");
+    for _ in 0..10_000 {
+        limiter.check("CL.CHECK k few AND k many RULE r FORCE \n sleep 0.02");
+        assert!(size(&mut limiter) < 2000);
+    }
+    limiter.check("CL.CHECK k many 0 RULE r PARTIAL => 0 1000000 996975..997001 -1 60");
+}
+
+#[test]
+fn a_key_expires_with_its_last_usage() {
+    Simulated::with_rules(
+        "rules: [{resource: short, limit: {u: 5/m}}, {resource: long, limit: {u: 5/h}}]",
+    )
+    .check(
+        "CL.CHECK k u RULE long
+         CL.CHECK k u RULE short
+         PTTL k => 3600000
+         PERSIST k
+         CL.CHECK k u RULE short
+         PTTL k => 3600000
+         CL.CHECK k u -1 RULE long => 0 5 5 -1 0
+         PTTL k => 60000
+         CL.CHECK k u -9 RULE short
+         EXISTS k => 0
+         CL.CHECK k u -9 RULE short => 0 5 5 -1 0
+         EXISTS k => 0",
+    );
+}

@@ -1,0 +1,48 @@
+//! The most refused keys.
+
+use cellgate_core::time::MINUTE;
+use cellgate_core::top::Top;
+
+#[test]
+fn ten_heavy_keys_stand_out_among_a_million_light_ones() {
+    let (mut top, mut random) = (Top::EMPTY, fastrand::Rng::with_seed(1));
+    let mut truth = [0; 10];
+    for light in 0..1_000_000 {
+        top.count_refusal(format!("light:{light}").as_bytes(), 0);
+        if random.u32(..200) == 0 {
+            let heavy = random.usize(..10);
+            top.count_refusal(heavy.to_string().as_bytes(), 0);
+            truth[heavy] += 1;
+        }
+    }
+    for (key, refusals) in top.most_refused(10, 0) {
+        let truth = truth[str::from_utf8(key).unwrap().parse::<usize>().unwrap()];
+        assert!(
+            (truth * 9 / 10..=truth).contains(&refusals),
+            "{refusals} of {truth}"
+        );
+    }
+    assert_eq!(top.most_refused(10, 0).len(), 10);
+}
+
+#[test]
+fn a_refusal_shows_for_five_to_ten_minutes() {
+    let mut top = Top::EMPTY;
+    top.count_refusal(b"early", 0);
+    top.count_refusal(b"late", 5 * MINUTE - 1);
+    top.count_refusal(b"late", 5 * MINUTE);
+    assert_eq!(
+        top.most_refused(9, 10 * MINUTE - 1),
+        [(&b"late"[..], 2), (b"early", 1)]
+    );
+    assert_eq!(top.most_refused(9, 10 * MINUTE), [(&b"late"[..], 1)]);
+    assert_eq!(top.most_refused(9, 15 * MINUTE), []);
+}
+
+#[test]
+fn a_long_key_is_cut_to_128_bytes() {
+    let mut top = Top::EMPTY;
+    top.count_refusal(&[b'x'; 5000], 0);
+    top.count_refusal(b"", 0);
+    assert_eq!(top.most_refused(9, 0), [(&b""[..], 1), (&[b'x'; 128], 1)]);
+}
