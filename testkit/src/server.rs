@@ -6,12 +6,16 @@ use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use tempfile::TempDir;
 
 /// A free port whose cluster bus port is free too. Both lie below the ephemeral range.
+/// Ports are taken in turn, so no test gets that of a server which another has just killed.
 pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..10_000).into());
     let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    std::iter::repeat_with(|| fastrand::u16(11_000..21_000))
+    std::iter::repeat_with(|| 11_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 10_000) as u16)
         .find(|&port| is_free(port) && is_free(port + 10_000))
         .unwrap()
 }
@@ -22,6 +26,7 @@ pub struct Builder {
     library: Option<PathBuf>,
     rules: Option<Vec<u8>>,
     config: String,
+    is_sentinel: bool,
 }
 
 impl Builder {
@@ -45,6 +50,12 @@ impl Builder {
     pub fn without_module(mut self) -> Self {
         self.library = None;
         self
+    }
+
+    /// Runs the server program as a Sentinel.
+    pub fn sentinel(mut self) -> Self {
+        self.is_sentinel = true;
+        self.without_module()
     }
 
     pub fn program(mut self, path: impl Into<OsString>) -> Self {
@@ -98,6 +109,7 @@ impl Server {
             library: Some(library().into()),
             rules: None,
             config: String::new(),
+            is_sentinel: false,
         }
     }
 
@@ -194,16 +206,21 @@ impl Server {
         let process = Command::new(&builder.command[0])
             .args(&builder.command[1..])
             .arg(self.write_config(builder))
+            .args(builder.is_sentinel.then_some("--sentinel"))
             .args(more_args.split_whitespace())
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)
             .spawn();
         self.process = Some(process.expect("the server program must be installed"));
+        let ready = match builder.is_sentinel {
+            true => "sentinel id is",
+            false => "ready to accept",
+        };
         let mut exited = false;
         wait_until("the server is ready", || {
             exited = self.process.as_mut().unwrap().try_wait().unwrap().is_some();
-            exited || self.log().to_lowercase().contains("ready to accept")
+            exited || self.log().to_lowercase().contains(ready)
         });
         if exited { Err(self.log()) } else { Ok(()) }
     }
