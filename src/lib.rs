@@ -13,3 +13,4 @@ mod commit;
 mod lifecycle;
 mod rules_file;
 mod state;
+mod unload;

@@ -1,9 +1,9 @@
 //! Loading and unloading the module. An error is a line for the server's log.
 
 use crate::api::{Context, PROPAGATED_COMMANDS, now};
-use crate::commands::COMMANDS;
 use crate::rules_file::RulesFile;
 use crate::state::{STATE, State};
+use crate::unload::release_commands;
 use cellgate_core::Quoted;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -54,31 +54,7 @@ pub fn load(context: &Context, args: &[&[u8]]) -> Result<(), String> {
 }
 
 pub fn unload(context: &Context) -> Result<(), String> {
-    // Some servers crash when they lose a command that an ACL rule names.
-    let users = context
-        .acl_list()
-        .ok_or("cannot unload: ACL LIST is not available")?;
-    let is_ours = |rule: &[u8]| match rule {
-        [b'+' | b'-', rest @ ..] => {
-            let name = rest
-                .split(|byte| b"|)".contains(byte))
-                .next()
-                .unwrap_or(rest);
-            COMMANDS
-                .iter()
-                .any(|command| name.eq_ignore_ascii_case(command.name.to_bytes()))
-        }
-        _ => false,
-    };
-    let mut rules = users
-        .iter()
-        .flat_map(|user| user.split(|byte| b" (".contains(byte)));
-    if let Some(rule) = rules.find(|rule| is_ours(rule)) {
-        return Err(format!(
-            "cannot unload while an ACL user has the rule {}",
-            Quoted(rule)
-        ));
-    }
+    release_commands(context).map_err(|cause| format!("cannot unload {cause}"))?;
     *STATE.get(context) = State::new();
     cellgate_core::forget_zones();
     Ok(())

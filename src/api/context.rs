@@ -48,32 +48,41 @@ impl Context {
         std::io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
     }
 
-    /// The lines of `ACL LIST`, unless the command is not available.
-    pub fn acl_list(&self) -> Option<Vec<Vec<u8>>> {
-        // SAFETY: the format matches the argument. The reply is read within its length, and each
-        // line is copied before the reply is freed.
+    /// Runs a built-in command, and returns the strings in its reply. `None` if it fails, or has
+    /// been renamed.
+    pub fn call(&self, command: &CStr, args: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
+        let args: Vec<_> = args.iter().map(|arg| ServerString::new(arg)).collect();
+        // SAFETY: the format matches the array and its length. The reply is read within its
+        // length, and its strings are copied before it is freed.
         unsafe {
-            let reply =
-                api!(RedisModule_Call)(self.0, c"ACL".as_ptr(), c"c".as_ptr(), c"LIST".as_ptr());
+            let reply = api!(RedisModule_Call)(
+                self.0,
+                command.as_ptr(),
+                c"v".as_ptr(),
+                args.as_ptr(),
+                args.len(),
+            );
             if reply.is_null() {
                 return None;
             }
-            let line = |position| {
-                let (element, mut length) =
-                    (api!(RedisModule_CallReplyArrayElement)(reply, position), 0);
-                let bytes = api!(RedisModule_CallReplyStringPtr)(element, &mut length);
+            let text = |reply| {
+                let mut length = 0;
+                let bytes = api!(RedisModule_CallReplyStringPtr)(reply, &mut length);
                 (!bytes.is_null())
                     .then(|| std::slice::from_raw_parts(bytes.cast(), length).to_vec())
             };
-            let is_list =
-                api!(RedisModule_CallReplyType)(reply) as isize == raw::REDISMODULE_REPLY_ARRAY;
-            let lines = is_list.then(|| {
-                (0..api!(RedisModule_CallReplyLength)(reply))
-                    .filter_map(line)
-                    .collect()
-            });
+            let element = |position| text(api!(RedisModule_CallReplyArrayElement)(reply, position));
+            let strings = match api!(RedisModule_CallReplyType)(reply) as isize {
+                raw::REDISMODULE_REPLY_ERROR => None,
+                raw::REDISMODULE_REPLY_ARRAY => Some(
+                    (0..api!(RedisModule_CallReplyLength)(reply))
+                        .filter_map(element)
+                        .collect(),
+                ),
+                _ => Some(text(reply).into_iter().collect()),
+            };
             api!(RedisModule_FreeCallReply)(reply);
-            lines
+            strings
         }
     }
 

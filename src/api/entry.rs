@@ -2,7 +2,7 @@
 
 use super::context::{log_without_context, one_line};
 use super::key::free_rotating_cursor;
-use super::register::{WRITTEN_KEY, register};
+use super::register::{WRITTEN_KEY, module_options, register};
 use super::{Args, Context};
 use crate::commands::{COMMANDS, Command, FindKeys, Keys};
 use crate::lifecycle;
@@ -102,8 +102,7 @@ fn register_all(context: &Context) -> Result<(), String> {
         handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
     // SAFETY: the context is that of the module's loading.
     unsafe {
-        let options = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int;
-        api!(RedisModule_SetModuleOptions)(context.raw(), options);
+        api!(RedisModule_SetModuleOptions)(context.raw(), module_options());
         api!(RedisModule_RegisterInfoFunc)(context.raw(), Some(handle_info));
     }
     COMMANDS

@@ -1,0 +1,74 @@
+//! The server frees an unloaded module's commands while ACL rules, connections and queued
+//! transactions still point at them, and crashes when it next follows such a pointer.
+
+use crate::api::Context;
+use crate::commands::COMMANDS;
+use cellgate_core::Quoted;
+
+/// Makes sure that nothing points at the commands. An error completes "cannot unload".
+pub fn release_commands(context: &Context) -> Result<(), String> {
+    check_acl(context)?;
+    let holders = connections_to_close(context)?;
+    for id in &holders {
+        context.call(c"CLIENT", &[b"KILL", b"ID", id]);
+    }
+    if !connections_to_close(context)?.is_empty() {
+        return Err("while a connection that has called it stays open; try again".into());
+    }
+    context.log_notice(&format!(
+        "closed {} connections whose last command was cellgate's",
+        holders.len()
+    ));
+    Ok(())
+}
+
+fn is_ours(name: &[u8]) -> bool {
+    COMMANDS
+        .iter()
+        .any(|command| name.eq_ignore_ascii_case(command.name.to_bytes()))
+}
+
+fn check_acl(context: &Context) -> Result<(), String> {
+    let users = context.call(c"ACL", &[b"LIST"]).ok_or("without ACL LIST")?;
+    let mut words = users
+        .iter()
+        .flat_map(|user| user.split(|byte| b" ()|".contains(byte)));
+    match words.find(|word| matches!(word, [b'+' | b'-', name @ ..] if is_ours(name))) {
+        Some(rule) => Err(format!("while an ACL user has the rule {}", Quoted(rule))),
+        None => Ok(()),
+    }
+}
+
+/// The ids of those whose last command is ours.
+fn connections_to_close(context: &Context) -> Result<Vec<Vec<u8>>, String> {
+    let list = context
+        .call(c"CLIENT", &[b"LIST"])
+        .ok_or("without CLIENT LIST")?
+        .concat();
+    let mut ids = Vec::new();
+    for line in list
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.is_empty())
+    {
+        let field = |name: &[u8]| {
+            let mut fields = line.split(|&byte| byte == b' ');
+            fields
+                .find_map(|field| field.strip_prefix(name))
+                .unwrap_or_default()
+        };
+        let has_queued = !matches!(field(b"multi="), b"-1" | b"0");
+        match field(b"cmd=") {
+            last if is_ours(last) => ids.push(field(b"id=").to_vec()),
+            // Only the caller can be in the middle of an EXEC.
+            b"exec" => {}
+            // What it has queued cannot be seen, and it may be no user of ours.
+            _ if has_queued => {
+                return Err(
+                    "while a client has a transaction open; try again, or CLIENT KILL it".into(),
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(ids)
+}
