@@ -1,0 +1,115 @@
+//! What the commands do to keys, theirs and others'.
+
+use crate::{every_limit, fill_window, server};
+use cellgate_testkit::script::split;
+use cellgate_testkit::{Server, wait_until};
+
+#[test]
+fn an_applications_value_is_left_as_it_is() {
+    let server = server();
+    let mut client = server.client();
+    let values = [
+        "SET k hello",
+        "SET k \"\"",
+        "SET k 42 EX 1000",
+        "SET k 123456789012345678",
+        "SET k -123456789012345678",
+        "SET k 12345678901234567890",
+        "SET k \\xc1G",
+        "SETRANGE k 100 x",
+        "RPUSH k x",
+        "SADD k x",
+        "ZADD k 1 x",
+        "XADD k * a b",
+        "PFADD k x",
+        "HSET k name Ada",
+        "HSET k cellgate yes",
+        "HSET k cellgate 1800000000000000000",
+    ];
+    let others = [
+        "CL.OVERRIDE k DENY 1",
+        "CL.OVERRIDE k CLEAR",
+        "CL.INSPECT k",
+    ]
+    .map(String::from);
+    for value in values {
+        client.check(&format!("FLUSHALL \n {value}"));
+        let before = client.run("DEBUG DIGEST");
+        for call in [every_limit("1"), every_limit("0"), others.to_vec()].concat() {
+            client.check(&format!("{call} => WRONGTYPE"));
+        }
+        assert_eq!(client.run("DEBUG DIGEST"), before, "{value}");
+    }
+}
+
+#[test]
+fn a_subject_that_an_application_has_written_to_is_left_as_it_is() {
+    server().client().check(
+        "CL.CHECK k user RULE /five
+         HSET k name Ada
+         CL.CHECK k user -1 RULE /five => WRONGTYPE
+         HGET k name => Ada",
+    );
+}
+
+#[test]
+fn a_charge_restores_a_changed_expiry() {
+    let server = server();
+    let mut client = server.client();
+    for call in every_limit("1") {
+        client.check(&format!(
+            "FLUSHALL \n {call} \n PERSIST k => 1 \n {call} \n TTL k => 86000..9999999999
+             EXPIRE k 1000 \n {call} \n TTL k => 86000..9999999999
+             CL.OVERRIDE k DENY FOREVER \n TTL k => -1
+             CL.OVERRIDE k CLEAR => 1 \n TTL k => 86000..9999999999
+             CL.OVERRIDE k DENY FOREVER \n DEL k \n {call} => 0 5 4 -1 *"
+        ));
+    }
+}
+
+#[test]
+fn a_throttle_returns_to_redis_cells_form_when_its_lock_is_gone() {
+    let server = server();
+    let mut client = server.client();
+    client.check("CL.THROTTLE k 5 1 1d \n CL.OVERRIDE k DENY 1ms \n STRLEN k => 56");
+    wait_until("the ban ends", || {
+        client.run("CL.THROTTLE k 5 1 1d").ints()[0] == 0
+    });
+    client.check("STRLEN k => 19");
+}
+
+#[test]
+fn a_pending_reply_keeps_the_value_that_it_read() {
+    let server = Server::start();
+    let mut client = server.client();
+    fill_window(&mut client, "k", 200);
+    // Large values are the ones that servers send without copying.
+    client.call(&[&b"APPEND"[..], b"k", &[0; 64 * 1024]]);
+    let before = client.run("GET k");
+    let replies = client.pipeline(&["GET k", "CL.OVERRIDE k DENY 1d", "GET k"].map(split));
+    assert_eq!(replies[0], before);
+    assert_ne!(replies[2], before);
+}
+
+#[test]
+fn a_large_subject_drops_its_drained_usage_a_part_at_a_time() {
+    let rule = |number| {
+        let period = if number < 1000 { "3s" } else { "1d" };
+        format!("- {{resource: r{number}, limit: {{u: 1/{period}}}}}\n")
+    };
+    let server = Server::builder()
+        .rules(format!(
+            "rules:\n{}",
+            (0..2000).map(rule).collect::<String>()
+        ))
+        .start();
+    let mut client = server.client();
+    let check = |number| split(&format!("CL.CHECK k u RULE r{number}"));
+    client.call(&check(1999));
+    client.pipeline(&(0..1000).map(check).collect::<Vec<_>>());
+    wait_until("the usage drains", || {
+        client.run("CL.CHECK k u PEEK RULE r999").ints()[0] == 0
+    });
+    client.pipeline(&(1000..1050).map(check).collect::<Vec<_>>());
+    client.check("HLEN k => 52 \n CL.CHECK k u RULE r1999 => 1 1 0 * *");
+}
