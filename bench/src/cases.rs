@@ -93,6 +93,11 @@ impl Case {
     }
 }
 
+/// The name that [`KEY`] stands for.
+pub fn key_of(subject: usize) -> String {
+    KEY.replace("#######", &format!("{subject:07}"))
+}
+
 pub fn name(maker: Maker, algorithm: &Algorithm, outcome: &str) -> String {
     match maker {
         Maker::Cellgate => format!("CL.{} {outcome}", algorithm.name.to_uppercase()),

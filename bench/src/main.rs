@@ -7,6 +7,7 @@ mod cases;
 mod chart;
 mod compare;
 mod figures;
+mod history;
 mod load;
 mod machine;
 mod options;

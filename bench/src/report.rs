@@ -14,6 +14,9 @@ pub enum Bound {
     AtLeast(f64),
 }
 
+/// What counts as about the same: repeat runs move a ratio by up to a fifth.
+pub const LEVEL: Bound = Bound::AtMost(1.25);
+
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -66,6 +66,11 @@ impl Rig {
         self.client().run(line)
     }
 
+    pub fn set(&self, key: &str, value: &[u8]) {
+        let reply = self.client().call(&[b"SET", key.as_bytes(), value]);
+        assert_eq!(reply.to_string(), "OK");
+    }
+
     /// An empty database, so that a case's keys have hash tables to themselves.
     pub fn new_database(&self) -> usize {
         self.databases_taken.replace(self.databases_taken.get() + 1)

@@ -12,7 +12,7 @@ use crate::{chart, machine};
 use cellgate_core::algorithms::{ALGORITHMS, THROTTLE};
 
 pub fn every_case(options: &Options, targets: &mut Targets) {
-    let workload = Workload::pipelined(options.keys, 2 * options.keys, options.rounds);
+    let workload = Workload::pipelined(options.keys, options.keys * 3 / 2, options.rounds);
     let measured = compare(options, workload, Propagation::Nowhere, |_| true);
     print("Server CPU per call", workload, &measured);
     check(&measured, targets);

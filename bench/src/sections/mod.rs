@@ -4,6 +4,9 @@ mod bytes;
 mod cost;
 mod instructions;
 mod latency;
+mod rules;
+mod spikes;
+mod window;
 
 use crate::options::Options;
 use crate::report::Targets;
@@ -29,6 +32,9 @@ pub static SECTIONS: &[Section] = &[
     section("replicated", cost::replicated),
     section("latency", latency::run),
     section("bytes", bytes::run),
+    section("window", window::run),
+    section("spikes", spikes::run),
+    section("rules", rules::run),
     Section {
         is_default: false,
         ..section("instructions", instructions::run)
