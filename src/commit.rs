@@ -5,9 +5,6 @@ use cellgate_core::{Plan, Result, Span, Write};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// Resizing a string doubles its allocation, so a value above this size is made anew.
-const MAX_RESIZED: usize = 512;
-
 #[inline]
 pub fn commit(
     context: &Context,
@@ -46,7 +43,7 @@ impl Commit<'_, '_> {
                 self.key.set_expiry(*expiry);
                 return self
                     .propagator
-                    .set(self.context, self.key.name(), value, *expiry);
+                    .set(self.context, self.key.name(), value, expiry.at);
             }
             Write::Patch { parts, expiry } => {
                 parts
@@ -71,7 +68,7 @@ impl Commit<'_, '_> {
         // Sent even when unchanged: on a replica that lost the key, the edit has made a new one.
         self.key.set_expiry(*expiry);
         self.propagator
-            .expiry(self.context, self.key.name(), *expiry)
+            .expiry(self.context, self.key.name(), expiry.at)
     }
 
     fn delete(&mut self) -> Result<()> {
@@ -81,11 +78,9 @@ impl Commit<'_, '_> {
 
     #[inline]
     fn replace(&mut self, value: &[u8]) {
-        let length = self.key.length();
-        if length != value.len() {
-            if length.max(value.len()) > MAX_RESIZED {
-                self.key.delete();
-            }
+        if self.key.length() != value.len() {
+            // A new string gets an allocation of just its size.
+            self.key.delete();
             self.key.resize(value.len());
         }
         self.key.bytes_mut().copy_from_slice(value);
@@ -107,7 +102,7 @@ impl Commit<'_, '_> {
     fn set_fields(&mut self, fields: &Range<usize>) -> Result<()> {
         let mut pairs = SmallVec::<[ServerString; 8]>::new();
         for (name, value) in self.plan.fields(fields) {
-            let (name, value) = (ServerString::new(name), ServerString::new(value));
+            let (name, value) = (self.context.field_name(name), ServerString::new(value));
             self.key.set_field(&name, Some(&value));
             pairs.extend([name, value]);
         }

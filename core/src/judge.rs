@@ -3,7 +3,7 @@
 use crate::algorithms::{Meter, Reading};
 use crate::decision::{PerClause, Verdict};
 use crate::lock::Gate;
-use crate::time::{NEVER, Nanos};
+use crate::time::{NEVER, Nanos, after};
 use crate::{Decision, Limit, Mode, Request, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +28,8 @@ pub(crate) struct Ruling {
     pub decision: Decision,
     /// The length of the penalty that this call starts, or zero.
     pub penalty: Nanos,
+    /// When the usage would have been gone without this call, or zero.
+    pub was_unused_at: Nanos,
 }
 
 impl Case<'_> {
@@ -54,6 +56,7 @@ impl Case<'_> {
         let mut ruling = Ruling {
             decision,
             penalty: 0,
+            was_unused_at: 0,
         };
         (limit.algorithm.open)(
             &Reading {
@@ -75,7 +78,11 @@ impl Case<'_> {
     /// Returns whether the meter has changed.
     #[inline]
     fn rule(&self, meter: &mut dyn Meter, ruling: &mut Ruling) -> Result<bool> {
-        let Ruling { decision, penalty } = ruling;
+        let Ruling {
+            decision,
+            penalty,
+            was_unused_at,
+        } = ruling;
         let Request { quantity, mode, .. } = *self.request;
         let amount = quantity.unsigned_abs();
         let mut lock = match self.gate {
@@ -106,6 +113,9 @@ impl Case<'_> {
             };
         }
         let applies = !decision.limited && self.pass == Pass::Apply && amount > 0;
+        if applies && !self.body.is_empty() {
+            *was_unused_at = after(self.now, meter.reset_after());
+        }
         if applies && quantity < 0 {
             meter.refund(amount);
         } else if applies {

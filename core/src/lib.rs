@@ -52,5 +52,5 @@ pub use key::{Content, Key};
 pub use limit::{Clause, Limit, Mode, Request};
 pub use number::MAX_UNITS;
 pub use overrides::{OverrideAction, apply_override};
-pub use plan::{Expiry, Plan, Span, Write};
+pub use plan::{Expiry, NewExpiry, Plan, Span, Write};
 pub use report::Report;

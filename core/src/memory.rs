@@ -26,7 +26,7 @@ impl MemoryKey {
         };
         (self.value, self.expiry) = match (write, std::mem::take(&mut self.value)) {
             (Write::Delete, _) => (Value::Missing, None),
-            (Write::Set { value, expiry }, _) => (Value::String(plan[value].to_vec()), *expiry),
+            (Write::Set { value, expiry }, _) => (Value::String(plan[value].to_vec()), expiry.at),
             (Write::Patch { parts, expiry }, old) => {
                 let mut bytes = if let Value::String(bytes) = old {
                     bytes
@@ -37,7 +37,7 @@ impl MemoryKey {
                     bytes.resize(bytes.len().max(offset + part.len()), 0);
                     bytes[*offset..][..part.len()].copy_from_slice(&plan[part]);
                 }
-                (Value::String(bytes), *expiry)
+                (Value::String(bytes), expiry.at)
             }
             (
                 Write::Hash {
@@ -60,7 +60,7 @@ impl MemoryKey {
                 for (name, _) in plan.fields(remove) {
                     fields.remove(name);
                 }
-                (Value::Hash(fields), *expiry)
+                (Value::Hash(fields), expiry.at)
             }
         };
     }

@@ -18,6 +18,24 @@ pub(crate) fn digits(text: &[u8]) -> Option<u64> {
     })
 }
 
+/// As [`digits`], eight at a time.
+#[inline]
+pub(crate) fn nineteen_digits(text: &[u8; 19]) -> Option<u64> {
+    let eight = |at: usize| {
+        const EACH: u64 = u64::from_ne_bytes([1; 8]);
+        let bytes = crate::codec::uint(&text[at..at + 8]);
+        let ones = bytes.wrapping_sub(EACH * u64::from(b'0'));
+        // Either sum sets the top bit of a byte that is no digit.
+        if (ones | bytes.wrapping_add(EACH * (0x7f - u64::from(b'9')))) & (EACH * 0x80) != 0 {
+            return None;
+        }
+        let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        Some((fours * 10_000 + (fours >> 32)) & 0xffff_ffff)
+    };
+    Some((digits(&text[..3])? * 100_000_000 + eight(3)?) * 100_000_000 + eight(11)?)
+}
+
 #[inline]
 pub(crate) fn integer(name: &str, text: &[u8], range: RangeInclusive<i64>) -> Result<i64> {
     let signed = |text| i64::try_from(digits(text)?).ok();
@@ -82,4 +100,19 @@ pub(crate) fn div_floor(dividend: u128, divisor: u64) -> u64 {
 #[inline]
 pub(crate) fn div_ceil(dividend: u128, divisor: u64) -> u64 {
     div_floor(dividend + u128::from(divisor - 1), divisor)
+}
+
+#[test]
+fn nineteen_digits_agrees_with_digits_whatever_one_byte_is() {
+    for number in [
+        b"0000000000000000000",
+        b"9999999999999999999",
+        b"1827364554637281900",
+    ] {
+        for (at, byte) in (0..19).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut text = *number;
+            text[at] = byte;
+            assert_eq!(nineteen_digits(&text), digits(&text), "{text:?}");
+        }
+    }
 }

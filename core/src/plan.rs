@@ -9,11 +9,26 @@ pub type Span = Range<usize>;
 /// Unix milliseconds; `None` for a key that stays.
 pub type Expiry = Option<i64>;
 
-/// The first whole second at or after `unused_at`, so that a busy key's expiry changes only once
-/// a second.
-#[inline]
-pub(crate) fn expiry(unused_at: Nanos) -> Expiry {
-    (unused_at != NEVER).then(|| unused_at.div_ceil(SECOND) as i64 * 1000)
+/// The expiry that a write leaves a key with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NewExpiry {
+    pub at: Expiry,
+    /// Whether it differs from the one that the old value was given. If not, it is cheaper to check
+    /// the key's expiry than to set it.
+    pub moves: bool,
+}
+
+impl NewExpiry {
+    /// From the times at which the old value and the new are as good as unused; zero for no value.
+    /// Whole seconds make a busy key's expiry move only once a second.
+    #[inline]
+    pub(crate) fn of(old: Nanos, new: Nanos) -> NewExpiry {
+        let second = new.div_ceil(SECOND);
+        NewExpiry {
+            at: (new != NEVER).then_some(second as i64 * 1000),
+            moves: second != old.div_ceil(SECOND),
+        }
+    }
 }
 
 /// The whole change to one key.
@@ -23,12 +38,12 @@ pub enum Write {
     /// Replaces a string, or makes one.
     Set {
         value: Span,
-        expiry: Expiry,
+        expiry: NewExpiry,
     },
     /// Overwrites parts of a string, each at its offset. A part may be empty, or extend the string.
     Patch {
         parts: [(usize, Span); 2],
-        expiry: Expiry,
+        expiry: NewExpiry,
     },
     Hash {
         /// The key is a string, which has to go first.
@@ -36,7 +51,7 @@ pub enum Write {
         /// Positions in [`Plan::fields`]: the ones to set, then the ones to remove.
         set: Range<usize>,
         remove: Range<usize>,
-        expiry: Expiry,
+        expiry: NewExpiry,
     },
 }
 

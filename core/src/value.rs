@@ -5,7 +5,7 @@
 use crate::algorithms::{Algorithm, Meter, THROTTLE, Usage};
 use crate::codec::{Reader, ensure};
 use crate::lock::Locks;
-use crate::plan::expiry;
+use crate::plan::NewExpiry;
 use crate::time::{Nanos, after};
 use crate::{Content, Error, Key, Plan, Result, Span, Write};
 
@@ -106,6 +106,7 @@ impl<'a> Value<'a> {
         tag: u8,
         meter: &dyn Meter,
         locks: &Locks,
+        was_unused_at: Nanos,
         now: Nanos,
         plan: &mut Plan,
     ) -> Option<Write> {
@@ -113,7 +114,7 @@ impl<'a> Value<'a> {
         if reset_after == 0 {
             return self.without_usage(tag, locks, plan);
         }
-        let expiry = expiry(after(now, reset_after).max(locks.end()));
+        let expiry = NewExpiry::of(was_unused_at, after(now, reset_after).max(locks.end()));
         if self.has_room_for_locks {
             let start = plan.append(|out| write_header(out, tag, Some(locks))).start;
             if let Some(patch) = meter.patch(&mut plan.bytes) {
@@ -140,7 +141,7 @@ impl<'a> Value<'a> {
         if reset_after == 0 {
             return Ok(self.without_usage(self.tag, locks, plan));
         }
-        let expiry = expiry(after(now, reset_after).max(locks.end()));
+        let expiry = NewExpiry::of(0, after(now, reset_after).max(locks.end()));
         if self.has_room_for_locks && self.body.len() > MAX_REWRITTEN_BODY {
             let header = plan.append(|out| write_header(out, self.tag, Some(locks)));
             let parts = [self.changed_part(0, header, plan), (0, 0..0)];
@@ -160,7 +161,7 @@ impl<'a> Value<'a> {
         let value = plan.append(|out| write_header(out, tag, Some(locks)));
         Some(Write::Set {
             value,
-            expiry: expiry(locks.end()),
+            expiry: NewExpiry::of(0, locks.end()),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The functions that the server calls. A panic stops here: one that went further would abort it.
 
 use super::context::{log_without_context, one_line};
+use super::field_names::free_field_names;
 use super::key::free_rotating_cursor;
 use super::register::{WRITTEN_KEY, module_options, register};
 use super::{Args, Context};
@@ -89,7 +90,12 @@ unsafe extern "C" fn RedisModule_OnLoad(
 unsafe extern "C" fn RedisModule_OnUnload(context: *mut RedisModuleCtx) -> c_int {
     // SAFETY: the server passes a live context.
     let context = unsafe { Context::new(context) };
-    let outcome = guarded(|| lifecycle::unload(&context).map(|()| free_rotating_cursor(&context)));
+    let outcome = guarded(|| {
+        lifecycle::unload(&context)?;
+        free_rotating_cursor(&context);
+        free_field_names(&context);
+        Ok(())
+    });
     status(&context, outcome)
 }
 

@@ -3,7 +3,7 @@
 use super::string::{BorrowedString, bytes_of};
 use super::{Context, Global, ServerString};
 use cellgate_core::time::MILLISECOND;
-use cellgate_core::{Content, Expiry, Key};
+use cellgate_core::{Content, Key, NewExpiry};
 use redis_module::raw::{self, RedisModuleKey, RedisModuleScanCursor, RedisModuleString};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -81,7 +81,7 @@ impl Key for OpenKey<'_> {
     }
 
     fn field(&self, name: &[u8]) -> Option<ServerString> {
-        let (name, mut value) = (ServerString::new(name), null_mut());
+        let (name, mut value) = (self.context.field_name(name), null_mut());
         // SAFETY: core asks only a hash, so the key is open. The arguments are one name, a place
         // for its value and the null that ends them. The value is ours to free.
         unsafe {
@@ -132,7 +132,7 @@ impl<'a> OpenKey<'a> {
         unsafe { api!(RedisModule_DeleteKey)(self.raw) };
     }
 
-    /// Makes the string if the key is missing.
+    /// Makes the string if the key is missing. Growing a string may double its allocation.
     pub fn resize(&mut self, length: usize) {
         // SAFETY: the key is open, and no borrow of the old buffer can outlive `&mut self`.
         unsafe { api!(RedisModule_StringTruncate)(self.raw, length) };
@@ -158,17 +158,18 @@ impl<'a> OpenKey<'a> {
     }
 
     #[inline]
-    pub fn set_expiry(&mut self, expiry: Expiry) {
-        let at = expiry.unwrap_or(NO_EXPIRY);
+    pub fn set_expiry(&mut self, expiry: NewExpiry) {
+        let at = expiry.at.unwrap_or(NO_EXPIRY);
         // SAFETY: the key is open. The absolute functions are tested for, because 6.2.6 lacks them.
         unsafe {
             match (raw::RedisModule_GetAbsExpire, raw::RedisModule_SetAbsExpire) {
-                // Reading is the cheaper of the two, and a busy key's expiry is mostly right.
-                (Some(get), Some(_)) if get(self.raw) == at => {}
+                // A client may have changed an expiry that should not have moved.
+                (Some(get), Some(_)) if !expiry.moves && get(self.raw) == at => {}
                 (_, Some(set)) => drop(set(self.raw, at)),
                 _ => {
-                    let relative =
-                        expiry.map(|at| (at - (super::now() / MILLISECOND) as i64).max(1));
+                    let relative = expiry
+                        .at
+                        .map(|at| (at - (super::now() / MILLISECOND) as i64).max(1));
                     api!(RedisModule_SetExpire)(self.raw, relative.unwrap_or(NO_EXPIRY));
                 }
             }

@@ -15,6 +15,7 @@ macro_rules! api {
 mod args;
 mod context;
 mod entry;
+mod field_names;
 mod global;
 mod key;
 mod propagate;

@@ -56,6 +56,15 @@ impl ServerString {
     }
 }
 
+impl Clone for ServerString {
+    #[inline]
+    fn clone(&self) -> ServerString {
+        // SAFETY: the string is live, and this takes one more reference to it.
+        unsafe { api!(RedisModule_RetainString)(null_mut(), self.raw()) };
+        ServerString(self.0)
+    }
+}
+
 impl AsRef<[u8]> for ServerString {
     #[inline]
     fn as_ref(&self) -> &[u8] {

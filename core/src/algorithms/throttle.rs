@@ -6,7 +6,7 @@
 
 use super::backlog::Backlog;
 use super::{Algorithm, Meter, Reading, Shape, Usage, check_owed};
-use crate::number::{digits, div_floor};
+use crate::number::{div_floor, nineteen_digits};
 use crate::time::Nanos;
 use crate::{Error, Result};
 
@@ -28,11 +28,11 @@ pub static THROTTLE: Algorithm = Algorithm {
 const DIGITS: usize = 19;
 
 fn owed(body: &[u8], now: Nanos) -> Result<Nanos> {
-    match body.len() {
-        0 => Ok(0),
-        DIGITS => Ok(digits(body).ok_or(Error::WrongType)?.saturating_sub(now)),
-        _ => Err(Error::WrongType),
+    if body.is_empty() {
+        return Ok(0);
     }
+    let arrival = body.try_into().ok().and_then(nineteen_digits);
+    Ok(arrival.ok_or(Error::WrongType)?.saturating_sub(now))
 }
 
 struct Throttle<'a> {
@@ -97,10 +97,10 @@ impl Meter for Throttle<'_> {
     fn save(&self, out: &mut Vec<u8>) {
         const LATEST: Nanos = 10u64.pow(DIGITS as u32) - 1;
         let arrival = self.now.saturating_add(self.backlog.whole_nanos_owed());
-        // A leading 1, left out again, pads a clock from before 2001 with zeros.
         let mut buffer = itoa::Buffer::new();
         match arrival.min(LATEST) {
             arrival if arrival > LATEST / 10 => out.extend(buffer.format(arrival).as_bytes()),
+            // A leading 1, left out again, pads a clock from before 2001 with zeros.
             arrival => out.extend(&buffer.format(LATEST + 1 + arrival).as_bytes()[1..]),
         }
     }

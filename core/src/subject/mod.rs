@@ -12,7 +12,7 @@ pub(crate) use field::{Field, FieldName, LimitId};
 
 use crate::codec::{ensure, put_words, words};
 use crate::lock::Locks;
-use crate::plan::expiry;
+use crate::plan::NewExpiry;
 use crate::time::{NEVER, Nanos, SECOND};
 use crate::value::{NO_LIMIT, SUBJECT, Value, write_header};
 use crate::{Content, Error, Key, Plan, Result, Span, Write};
@@ -217,7 +217,7 @@ impl<'k, K: Key> Subject<'k, K> {
             replaces_string: self.form == Form::String,
             set: remove.end..plan.fields.len(),
             remove,
-            expiry: expiry(unused_at.max(locks.end())),
+            expiry: NewExpiry::of(self.unused_at, unused_at.max(locks.end())),
         };
         plan.writes.push((position, write));
         Ok(())
