@@ -27,6 +27,17 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    // Build scripts watch the variables that cargo sets for a test, and would run again.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
 /// The module under test. `cargo test` does not build a release library, so this does.
 pub fn library() -> &'static Path {
     static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
@@ -35,15 +46,9 @@ pub fn library() -> &'static Path {
             return path.into();
         }
         let target = repository().join("target");
-        let mut build = Command::new(env!("CARGO"));
+        let mut build = cargo();
         build.args(["build", "--quiet", "--release", "--target-dir"]);
         build.arg(&target).current_dir(repository());
-        // Build scripts watch the variables that cargo sets for a test, and would run again.
-        for (name, _) in std::env::vars() {
-            if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
-                build.env_remove(name);
-            }
-        }
         assert!(build.status().unwrap().success(), "the module must build");
         let extension = std::env::consts::DLL_EXTENSION;
         target.join("release/libcellgate").with_extension(extension)
