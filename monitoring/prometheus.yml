@@ -1,0 +1,69 @@
+# Scrapes every node through one redis_exporter that runs cellgate.lua. See docs/monitoring.md.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: cellgate
+    metrics_path: /scrape
+    static_configs:
+      # Every node, replicas included. The nodes of one deployment should have the same rules file.
+      - targets: [127.0.0.1:6379]
+        labels: {deployment: main}
+
+    relabel_configs:
+      - {source_labels: [__address__], target_label: __param_target}
+      - {source_labels: [__address__], target_label: instance}
+      # The exporter.
+      - {target_label: __address__, replacement: 127.0.0.1:9121}
+
+    # Each counter arrives as redis_script_values{key="cellgate:<its name in CL.STATS>"}.
+    # A resource may hold a newline, which a dot matches only after (?s).
+    metric_relabel_configs:
+      # Labels.
+      - source_labels: [__name__, key]
+        regex: redis_script_values;cellgate:algorithm:\w+:(\w+)
+        target_label: algorithm
+      - source_labels: [__name__, key]
+        regex: (?s)redis_script_values;cellgate:rule:\w+:(.*)
+        target_label: resource
+      - source_labels: [__name__, key]
+        regex: (?s)redis_script_values;cellgate:(?:algorithm:|rule:)?(allowed|limited)(?::.*)?
+        target_label: outcome
+
+      # Names. Delayed and shadow-limited calls are also allowed or limited, so as outcomes they
+      # would count twice in a sum.
+      - source_labels: [__name__, key]
+        regex: redis_script_values;cellgate:(allowed|limited)
+        target_label: __name__
+        replacement: cellgate_calls_total
+      - source_labels: [__name__, key]
+        regex: redis_script_values;cellgate:(delayed|shadow_limited)
+        target_label: __name__
+        replacement: cellgate_${1}_calls_total
+      - source_labels: [__name__, key]
+        regex: (?s)redis_script_values;cellgate:(algorithm|rule):(allowed|limited):.*
+        target_label: __name__
+        replacement: cellgate_${1}_calls_total
+      - source_labels: [__name__, key]
+        regex: (?s)redis_script_values;cellgate:(algorithm|rule):(delayed|shadow_limited):.*
+        target_label: __name__
+        replacement: cellgate_${1}_${2}_calls_total
+      - source_labels: [__name__, key]
+        regex: (?s)redis_script_values;cellgate:rule:scale:.*
+        target_label: __name__
+        replacement: cellgate_rule_scale
+      - source_labels: [__name__, key]
+        regex: redis_script_values;cellgate:errors
+        target_label: __name__
+        replacement: cellgate_errors_total
+      - source_labels: [__name__, key]
+        regex: redis_script_values;cellgate:(up|rules|rules_digest)
+        target_label: __name__
+        replacement: cellgate_${1}
+
+      # The exporter's own labels. labeldrop would take them from its other metrics too.
+      - {source_labels: [__name__], regex: cellgate_.*, target_label: key, replacement: ""}
+      - {source_labels: [__name__], regex: cellgate_.*, target_label: filename, replacement: ""}

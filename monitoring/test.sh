@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Lints the monitoring setup, and tests it with real servers, redis_exporter and Prometheus.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/provide.sh build-essential libclang-dev redis-server \
+    prometheus prometheus-redis-exporter lua-check
+
+luacheck --quiet --std lua51 --read-globals redis -- monitoring/cellgate.lua
+promtool check config --lint-fatal monitoring/prometheus.yml
+promtool test rules monitoring/alerts.test.yml
+cargo clippy --locked --test monitoring -- -D warnings
+cargo test --locked --test monitoring

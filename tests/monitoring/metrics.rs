@@ -1,0 +1,58 @@
+//! The series that docs/monitoring.md promises for a node, worked out from its CL.STATS.
+
+use crate::stack::{Labels, Series, Stack, address, eventually};
+use cellgate_testkit::Server;
+
+/// Waits until Prometheus has those series with those values, and no others from the script.
+#[track_caller]
+pub fn assert_equal_to_stats(stack: &Stack, node: &Server) {
+    let (instance, expected) = (address(node), expected_series(node));
+    let selector =
+        format!("{{__name__=~'cellgate_.*|redis_script_values', instance='{instance}'}}");
+    eventually("the metrics equal CL.STATS", || {
+        let scraped = stack.query(&selector);
+        let mut all_labels = expected.keys().chain(scraped.keys());
+        let differing = all_labels.find(|labels| expected.get(labels) != scraped.get(labels));
+        differing.map_or(Ok(()), |labels| {
+            let (scraped, expected) = (scraped.get(labels), expected.get(labels));
+            Err(format!("{labels:?} is {scraped:?}, not {expected:?}"))
+        })
+    });
+}
+
+fn expected_series(node: &Server) -> Series {
+    let (instance, stats) = (address(node), node.client().run("CL.STATS"));
+    let counters = stats.list().chunks(2);
+    let counters = counters.map(|pair| (str::from_utf8(pair[0].bytes()).unwrap(), pair[1].int()));
+    let series = counters.chain([("up", 1)]).map(|(name, count)| {
+        let mut labels = Labels::new();
+        let mut set = |label: &str, value: &str| labels.insert(label.into(), value.into());
+        set("job", "cellgate");
+        set("deployment", "main");
+        set("instance", &instance);
+        let (prefix, counter) = match name.splitn(3, ':').collect::<Vec<_>>()[..] {
+            ["algorithm", counter, algorithm] => {
+                set("algorithm", algorithm);
+                ("cellgate_algorithm", counter)
+            }
+            ["rule", counter, resource] => {
+                set("resource", resource);
+                ("cellgate_rule", counter)
+            }
+            _ => ("cellgate", name),
+        };
+        let metric = match counter {
+            "allowed" | "limited" => {
+                set("outcome", counter);
+                format!("{prefix}_calls_total")
+            }
+            "delayed" | "shadow_limited" => format!("{prefix}_{counter}_calls_total"),
+            "errors" => format!("{prefix}_errors_total"),
+            _ => format!("{prefix}_{counter}"),
+        };
+        set("__name__", &metric);
+        let unit = if counter == "scale" { 1000.0 } else { 1.0 };
+        (labels, count as f64 / unit)
+    });
+    series.collect()
+}
