@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Installs, lints and builds every example, then runs each against real servers.
+# Needs Python 3.10, Node 20, Go 1.26, Java 17, Maven and cargo, or later ones.
+set -euo pipefail
+cd "$(dirname "$0")"
+examples=$PWD
+
+# The tests look for the Rust examples here, and reuse what the module's tests have built.
+export CARGO_TARGET_DIR=${examples%/*}/target
+
+enter() {
+    echo "== $1"
+    cd "$examples/$1"
+}
+
+../scripts/provide.sh build-essential libclang-dev redis-server
+# Debian's own Python comes without the part that puts pip in a virtual environment.
+python3 -c 'import ensurepip' 2>/dev/null || ../scripts/provide.sh python3-venv
+
+enter clients/python
+python3 -m venv .venv
+.venv/bin/pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+.venv/bin/ruff format --check
+.venv/bin/ruff check
+.venv/bin/mypy --strict limit.py
+
+enter clients/node
+npm ci --no-audit --no-fund
+npm run lint
+npm run build
+
+for module in clients/go clients/redis-cell/go; do
+    enter "$module"
+    gofmt -d . | diff /dev/null -
+    go vet
+    go build -buildvcs=false -o build/
+done
+
+enter clients/java
+# A jar of an earlier version would stay on the class path.
+rm -rf target/dependency
+mvn --batch-mode --quiet checkstyle:check compile dependency:copy-dependencies
+
+enter clients
+cargo fmt --check
+cargo clippy --all-targets --locked -- -D warnings
+cargo build --locked
+cargo test --locked --test clients
+
+enter gateway
+./test.sh
