@@ -1,10 +1,10 @@
 -- ARGV: limit window [quantity]. The value is the count, and the key's expiry ends the window.
 local key = KEYS[1] ---@type string
-local limit = tonumber(ARGV[1]) ---@type integer
+local limit = tonumber(ARGV[1]) --[[@as integer]]
 local amount = ARGV[3] or "1" ---@type string
-local quantity = tonumber(amount) ---@type integer
+local quantity = tonumber(amount) --[[@as integer]]
 
-local used = tonumber(redis.call("GET", key) or 0) ---@type integer
+local used = tonumber(redis.call("GET", key) or 0) --[[@as integer]]
 local reset = used > 0 and math.ceil(redis.call("PTTL", key) / 1000) or 0
 
 if used + quantity > limit then
@@ -13,6 +13,6 @@ elseif used > 0 then
     redis.call("INCRBY", key, amount)
 else
     redis.call("SET", key, amount, "EX", ARGV[2])
-    reset = tonumber(ARGV[2])
+    reset = tonumber(ARGV[2]) --[[@as integer]]
 end
 return { 0, limit, limit - used - quantity, -1, reset }

@@ -1,8 +1,8 @@
 -- ARGV: capacity count period [quantity]. The value is the time of the next free slot.
 local key, ceil, floor = KEYS[1], math.ceil, math.floor ---@type string, function, function
-local capacity = tonumber(ARGV[1]) ---@type integer
+local capacity = tonumber(ARGV[1]) --[[@as integer]]
 local spacing = floor(ARGV[3] * 1e6 / ARGV[2]) ---@type integer
-local quantity = tonumber(ARGV[4] or 1) ---@type integer
+local quantity = tonumber(ARGV[4] or 1) --[[@as integer]]
 
 local time = redis.call("TIME") ---@type string[]
 local now = time[1] * 1e6 + time[2]

@@ -1,8 +1,8 @@
 -- ARGV: limit window [quantity]. The value is a window's number, the count before it and its own.
 local key, ceil = KEYS[1], math.ceil ---@type string, function
-local limit = tonumber(ARGV[1]) ---@type integer
-local window = tonumber(ARGV[2]) ---@type number
-local quantity = tonumber(ARGV[3] or 1) ---@type integer
+local limit = tonumber(ARGV[1]) --[[@as integer]]
+local window = tonumber(ARGV[2]) --[[@as number]]
+local quantity = tonumber(ARGV[3] or 1) --[[@as integer]]
 
 local time = redis.call("TIME") ---@type string[]
 local now = time[1] + time[2] / 1e6

@@ -1,8 +1,8 @@
 -- ARGV: limit window [quantity]. The usual sorted set: one member for each unit, scored by its time.
 local key = KEYS[1] ---@type string
-local limit = tonumber(ARGV[1]) ---@type integer
+local limit = tonumber(ARGV[1]) --[[@as integer]]
 local window = ARGV[2] * 1000 ---@type integer
-local quantity = tonumber(ARGV[3] or 1) ---@type integer
+local quantity = tonumber(ARGV[3] or 1) --[[@as integer]]
 
 local time = redis.call("TIME") ---@type string[]
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

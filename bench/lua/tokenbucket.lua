@@ -1,9 +1,9 @@
 -- ARGV: capacity count period [quantity]. The value is the tokens left and when they were counted:
 -- one string takes a command fewer than the usual hash, which needs an EXPIRE.
 local key, ceil, floor = KEYS[1], math.ceil, math.floor ---@type string, function, function
-local capacity = tonumber(ARGV[1]) ---@type integer
+local capacity = tonumber(ARGV[1]) --[[@as integer]]
 local seconds_per_token = ARGV[3] / ARGV[2] ---@type number
-local quantity = tonumber(ARGV[4] or 1) ---@type integer
+local quantity = tonumber(ARGV[4] or 1) --[[@as integer]]
 
 local time = redis.call("TIME") ---@type string[]
 local now = time[1] + time[2] / 1e6

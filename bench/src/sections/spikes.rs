@@ -4,7 +4,7 @@ use crate::figures::{Series, grouped};
 use crate::history::{Change, History, LIMIT, Traffic};
 use crate::options::Options;
 use crate::report::{Bound, Targets, table};
-use crate::rig::{Propagation, Rig, number_after};
+use crate::rig::{Propagation, Rig, Usage, number_after};
 use cellgate_core::time::{MILLISECOND, SECOND};
 use cellgate_testkit::Server;
 use std::ops::RangeInclusive;
@@ -17,7 +17,7 @@ const QUANTITIES: [usize; 2] = [1, 100_000];
 
 struct Call {
     milliseconds: f64,
-    propagated: usize,
+    usage: Usage,
 }
 
 pub fn run(options: &Options, targets: &mut Targets) {
@@ -29,10 +29,12 @@ pub fn run(options: &Options, targets: &mut Targets) {
     );
     let note = format!(
         "Round trips of single calls, with writes going to a replication backlog. Of the slowest \
-         call in each of {} rounds, the table has the median and the worst.",
+         call in each of {} rounds, the table has the median and the worst. A round trip far above \
+         the server's CPU time is a wait for a core.",
         options.rounds
     );
-    let columns = "call | units per entry | median, ms | worst, ms | most bytes propagated";
+    let columns = "call | units per entry | median, ms | worst, ms | most server CPU, ms \
+                   | most bytes propagated";
     table(&title, &note, columns);
     let mut worst: f64 = 0.0;
     for quantity in QUANTITIES {
@@ -47,18 +49,7 @@ pub fn run(options: &Options, targets: &mut Targets) {
             rounds: options.rounds,
         };
         for (name, rounds) in probe.scenarios() {
-            let slowest = |calls: &Vec<Call>| {
-                calls
-                    .iter()
-                    .map(|call| call.milliseconds)
-                    .fold(0.0, f64::max)
-            };
-            let times: Series = rounds.iter().map(slowest).collect();
-            let propagated = rounds.iter().flatten().map(|call| call.propagated).max();
-            let (units, propagated) = (grouped(quantity), grouped(propagated.unwrap()));
-            let (median, highest) = (times.median(), times.highest());
-            println!("| {name} | {units} | {median:.2} | {highest:.2} | {propagated} |");
-            worst = worst.max(highest);
+            worst = worst.max(print_row(&name, quantity, &rounds));
         }
     }
     let what = format!(
@@ -66,6 +57,21 @@ pub fn run(options: &Options, targets: &mut Targets) {
         grouped(entries)
     );
     targets.check(&what, Bound::AtMost(10.0), worst);
+}
+
+/// Returns the worst round trip.
+fn print_row(name: &str, quantity: usize, rounds: &[Vec<Call>]) -> f64 {
+    let most = |measure: fn(&Call) -> f64| -> Series {
+        let of_round = |calls: &Vec<Call>| calls.iter().map(measure).fold(0.0, f64::max);
+        rounds.iter().map(of_round).collect()
+    };
+    let times = most(|call| call.milliseconds);
+    let (median, worst) = (times.median(), times.highest());
+    let cpu = most(|call| call.usage.cpu / 1e3).highest();
+    let bytes = most(|call| call.usage.propagated as f64).highest();
+    let (units, bytes) = (grouped(quantity), grouped(bytes as usize));
+    println!("| {name} | {units} | {median:.2} | {worst:.2} | {cpu:.2} | {bytes} |");
+    worst
 }
 
 struct Probe<'a> {
@@ -198,7 +204,7 @@ impl Probe<'_> {
         let used_before = reply[1] - reply[2] - if is_allowed { quantity } else { 0 };
         let call = Call {
             milliseconds,
-            propagated: usage.propagated,
+            usage,
         };
         (call, used_before as usize / self.traffic.quantity)
     }
