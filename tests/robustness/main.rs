@@ -1,1 +1,13 @@
 //! The server survives upgrades, memory pressure and hostile input.
+
+mod access;
+mod hostile;
+mod manual;
+mod memcheck;
+mod next_build;
+mod odd_arguments;
+mod pressure;
+mod redis_cell;
+mod suite;
+mod unload;
+mod upgrade;
