@@ -28,9 +28,11 @@ async function connect(cluster: boolean, address: string) {
   const socket = { connectTimeout: TIMEOUT_MS };
   // Without rejectInFlight, the timeout ends when the command has been sent.
   const commandOptions = { timeout: TIMEOUT_MS, rejectInFlight: true };
+  // In RESP2, CL.STATS is a flat list of names and values on every server.
+  const options = { RESP: 2, commandOptions } as const;
   const client = cluster
-    ? createCluster({ rootNodes: [{ url }], defaults: { socket }, commandOptions })
-    : createClient({ url, socket, commandOptions });
+    ? createCluster({ rootNodes: [{ url }], defaults: { socket }, ...options })
+    : createClient({ url, socket, ...options });
   // An error event that has no listener ends the process.
   client.on("error", (error) => console.error(`redis: ${error}`));
   // This waits for a server that is down; socket.reconnectStrategy changes that.
@@ -70,8 +72,8 @@ async function refusals(client: Client): Promise<number> {
       : [client];
   let total = 0;
   for (const node of nodes) {
-    const stats = await node.sendCommand<{ limited: number }>(["CL.STATS"]);
-    total += stats.limited;
+    const stats = await node.sendCommand<(string | number)[]>(["CL.STATS"]);
+    total += Number(stats[stats.indexOf("limited") + 1]);
   }
   return total;
 }

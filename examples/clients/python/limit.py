@@ -38,6 +38,8 @@ def connect(cluster: bool, address: str) -> Client:
     return (RedisCluster if cluster else Redis).from_url(
         f"redis://{address}",
         decode_responses=True,
+        # In RESP2, CL.STATS is a flat list of names and values on every server.
+        protocol=2,
         socket_connect_timeout=TIMEOUT_SECONDS,
         socket_timeout=TIMEOUT_SECONDS,
         # A call that is sent again may be charged twice.
@@ -73,7 +75,8 @@ def refusals(client: Client) -> int:
         nodes = [client.get_redis_connection(node) for node in client.get_primaries()]
     else:
         nodes = [client]
-    return sum(node.execute_command("CL.STATS")["limited"] for node in nodes)
+    replies = (node.execute_command("CL.STATS") for node in nodes)
+    return sum(stats[stats.index("limited") + 1] for stats in replies)
 
 
 def show(request: str, decision: Decision) -> None:
