@@ -1,0 +1,1 @@
+rules: [{resource: a, limit: {user: 1/s}}]
