@@ -25,6 +25,7 @@ pub static FIXED_WINDOW: Algorithm = Algorithm {
         Ok(Usage {
             used: Some(used),
             reset_after,
+            written_at: 0,
         })
     },
 };

@@ -30,6 +30,7 @@ pub static LEAKY_BUCKET: Algorithm = Algorithm {
         Ok(Usage {
             used: None,
             reset_after: until_next_slot(body, now)?,
+            written_at: 0,
         })
     },
 };

@@ -131,6 +131,8 @@ pub(crate) struct Usage {
     /// `None` for an algorithm that stores a time and no count.
     pub used: Option<u64>,
     pub reset_after: Nanos,
+    /// The stored time that a call would move back if it lay in the future, or zero.
+    pub written_at: Nanos,
 }
 
 pub(crate) trait Meter {

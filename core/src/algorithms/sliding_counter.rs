@@ -20,6 +20,7 @@ pub static SLIDING_COUNTER: Algorithm = Algorithm {
         Ok(Usage {
             used: Some(counts.used()),
             reset_after: counts.reset_after(),
+            written_at: words::<4>(body)?[0],
         })
     },
 };

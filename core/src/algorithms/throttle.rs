@@ -21,6 +21,7 @@ pub static THROTTLE: Algorithm = Algorithm {
         Ok(Usage {
             used: None,
             reset_after: owed(body, now)?,
+            written_at: 0,
         })
     },
 };

@@ -27,6 +27,7 @@ pub static TOKEN_BUCKET: Algorithm = Algorithm {
         Ok(Usage {
             used: Some(div_ceil(scaled, period)),
             reset_after: div_ceil(scaled, count),
+            written_at: words::<5>(body)?[0],
         })
     },
 };

@@ -106,6 +106,17 @@ fn a_clock_step_back_does_not_lengthen_a_lock() {
 }
 
 #[test]
+fn an_override_after_a_clock_step_back_does_not_cut_the_keys_life_short() {
+    check_each_algorithm(
+        &[],
+        "LIMIT 3
+         sleep -864000
+         CL.OVERRIDE k DENY 60
+         PTTL k => 867600000..871200000",
+    );
+}
+
+#[test]
 fn inspect_shows_usage_and_locks() {
     Simulated::default().check(
         "CL.INSPECT k => nil

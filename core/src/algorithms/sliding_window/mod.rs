@@ -30,6 +30,7 @@ pub static SLIDING_WINDOW: Algorithm = Algorithm {
         Ok(Usage {
             used: Some(entries.used()),
             reset_after: entries.reset_after(now),
+            written_at: words::<4>(&body[..HEAD_SIZE])?[2],
         })
     },
 };
