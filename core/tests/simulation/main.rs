@@ -1,0 +1,15 @@
+//! Seeded simulations of the limit commands, on a clock that the test moves.
+//!
+//! A failure prints its seed. `CELLGATE_SEEDS=7` replays that one, and `CELLGATE_SEEDS=0..100000`
+//! runs a wider range: `CELLGATE_SEEDS=7 cargo test -p cellgate-core --test simulation`.
+
+mod admissions;
+mod call;
+mod chaos;
+mod generate;
+mod log_forms;
+mod long_logs;
+mod model;
+mod promises;
+mod rules;
+mod seeds;
