@@ -10,6 +10,9 @@ use cellgate_testkit::Simulated;
 use libfuzzer_sys::fuzz_target;
 use std::cell::RefCell;
 
+/// In 2262. A Linux clock cannot be set any later.
+const LATEST: u64 = i64::MAX as u64;
+
 thread_local! {
     /// Kept between inputs, because reading the rules takes longer than most scripts.
     static SERVER: RefCell<Simulated> = RefCell::new(Simulated::with_rules(RULES));
@@ -21,7 +24,7 @@ fn run(server: &mut Simulated, script: &[u8]) {
     let mut rules_changed = false;
     for line in script.split(|&byte| byte == b'\n') {
         if let Some(step) = clock_step(line) {
-            server.now = server.now.saturating_add_signed(step);
+            server.now = server.now.saturating_add_signed(step).min(LATEST);
             continue;
         }
         let command = [b"CL.", line].concat();
