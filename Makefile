@@ -5,7 +5,7 @@ LIBRARY := $(CURDIR)/target/release/libcellgate.$(EXTENSION)
 # The scripts and the tests look for the library here, whatever cargo is set to.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-.PHONY: build server run install dist test test-slow test-matrix test-examples fuzz bench lint
+.PHONY: build server run install dist test test-slow test-matrix test-examples test-release fuzz bench lint
 
 build:
 	@scripts/provide.sh build-essential libclang-dev
@@ -41,6 +41,9 @@ test-examples: build server
 	examples/test.sh
 	monitoring/test.sh
 
+test-release: dist server
+	scripts/test-release.sh
+
 fuzz:
 	@fuzz/run.sh $(SECONDS)
 
@@ -50,4 +53,7 @@ bench: build server
 lint: build
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	cargo clippy --test durability --test robustness --locked -- -D warnings
+	cargo clippy --test durability --test robustness --test monitoring --locked -- -D warnings
+	@scripts/provide.sh shellcheck
+	shellcheck .ci/run */*.sh examples/*/*.sh
+	scripts/lint-lua.sh

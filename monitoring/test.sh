@@ -4,10 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/provide.sh build-essential libclang-dev redis-server \
-    prometheus prometheus-redis-exporter lua-check
+    prometheus prometheus-redis-exporter
 
-luacheck --quiet --std lua51 --read-globals redis -- monitoring/cellgate.lua
 promtool check config --lint-fatal monitoring/prometheus.yml
 promtool test rules monitoring/alerts.test.yml
-cargo clippy --locked --test monitoring -- -D warnings
 cargo test --locked --test monitoring

@@ -6,6 +6,7 @@ mod manual;
 mod memcheck;
 mod next_build;
 mod odd_arguments;
+mod panic;
 mod pressure;
 mod redis_cell;
 mod suite;

@@ -1,4 +1,5 @@
-//! A second build of the module, from a copy of the sources with another version number.
+//! A second build of the module, from a copy of the sources with another version number, and
+//! a planted bug: a limit on the key `panic` panics.
 
 use cellgate_testkit::{cargo, repository};
 use std::fs;
@@ -9,7 +10,7 @@ use std::sync::LazyLock;
 pub const VERSION: &str = "9.8.7";
 
 /// A debug build in the tests' own target folder, where its dependencies are built already.
-/// The copy keeps its files' times, so cargo builds it once for all runs and servers.
+/// The copy keeps its files' times, so cargo builds core/ once for all runs and servers.
 pub static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let (sources, target) = (scratch.join("next-build"), scratch.parent().unwrap());
@@ -40,4 +41,13 @@ fn copy_sources(copy: &Path) {
         // A name of its own, so that it overwrites no other build.
         .replace("[lib]\n", "[lib]\nname = \"cellgate_next\"\n");
     fs::write(copy.join("Cargo.toml"), manifest).unwrap();
+    plant_panic(&copy.join("src/commands/limits.rs"));
+}
+
+/// While the key is open and the module's state is borrowed.
+fn plant_panic(path: &Path) {
+    let (source, place) = (fs::read_to_string(path).unwrap(), "let decision = ");
+    assert!(source.contains(place));
+    let planted = format!("assert!(clause.key != b\"panic\", \"planted\"); {place}");
+    fs::write(path, source.replacen(place, &planted, 1)).unwrap();
 }

@@ -28,7 +28,8 @@ pub(super) fn read(file: &[u8], now: Nanos) -> Parsed<Vec<Rule>> {
             MAX_FILE_SIZE >> 20
         )));
     }
-    let root = yaml::parse(text_of(file)?, MAX_RULES)?;
+    // Text copied from a web page has no-break spaces, which YAML would take for part of a name.
+    let root = yaml::parse(&text_of(file)?.replace('\u{a0}', " "), MAX_RULES)?;
     let root = root.filter(|root| !matches!(&root.shape, Shape::Text(text) if text.is_empty()));
     let root = root.ok_or_else(|| at_top("the file is empty; for no rules, write 'rules: []'"))?;
     let [rules, dynamic] = root.fields("the file", ["rules", "dynamic"])?;

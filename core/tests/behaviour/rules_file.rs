@@ -43,6 +43,7 @@ fn a_file_reads_the_same_however_it_was_saved_or_typed() {
         format!("\u{feff}{}", SHOP.trim()),
         SHOP.replace('\n', "\r\n"),
         SHOP.replace('\n', "  \n\n"),
+        SHOP.replace(' ', "\u{a0}"),
         format!("---{SHOP}...\n"),
         SHOP.replace("5/second", "5 / Second")
             .replace("5/15m", "5/15 MINUTES"),
