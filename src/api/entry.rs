@@ -2,8 +2,8 @@
 
 use super::context::{log_without_context, one_line};
 use super::field_names::free_field_names;
-use super::key::free_rotating_cursor;
 use super::register::{WRITTEN_KEY, module_options, register};
+use super::scan::free_rotating_cursor;
 use super::{Args, Context};
 use crate::commands::{COMMANDS, Command, FindKeys, Keys};
 use crate::lifecycle;

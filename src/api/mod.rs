@@ -13,6 +13,7 @@ macro_rules! api {
 }
 
 mod args;
+mod argument_docs;
 mod context;
 mod entry;
 mod field_names;
@@ -21,6 +22,7 @@ mod key;
 mod propagate;
 mod register;
 mod reply;
+mod scan;
 mod string;
 
 pub use args::Args;

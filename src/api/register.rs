@@ -1,12 +1,13 @@
 //! Tells the server about a command, in as much detail as its version can take.
 
 use super::Context;
-use crate::commands::{Argument, ArgumentKind, Command, Keys};
+use super::argument_docs::ArgumentLists;
+use crate::commands::{Command, Keys};
 use redis_module::raw::{
     self, RedisModuleCmdFunc, RedisModuleCommandArg, RedisModuleCommandKeySpec,
 };
-use std::ffi::{CStr, CString, c_int, c_void};
-use std::ptr::{null, null_mut};
+use std::ffi::{CString, c_int, c_void};
+use std::ptr::null_mut;
 
 pub(super) const WRITTEN_KEY: u32 =
     raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_ACCESS | raw::REDISMODULE_CMD_KEY_UPDATE;
@@ -123,83 +124,4 @@ fn key_spec(keys: Keys) -> RedisModuleCommandKeySpec {
     spec.find_keys_type = raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_RANGE;
     spec.fk.range.keystep = 1;
     spec
-}
-
-/// Owns the nested C arrays that describe a command's arguments.
-#[derive(Default)]
-struct ArgumentLists(Vec<Vec<RedisModuleCommandArg>>);
-
-impl ArgumentLists {
-    fn add(&mut self, arguments: impl Iterator<Item = Argument>) -> *mut RedisModuleCommandArg {
-        let mut list: Vec<_> = arguments.map(|argument| self.convert(argument)).collect();
-        if list.is_empty() {
-            return null_mut();
-        }
-        // SAFETY: the struct is plain C, and all zeros is what ends a list of them.
-        list.push(unsafe { std::mem::zeroed() });
-        let pointer = list.as_mut_ptr();
-        self.0.push(list);
-        pointer
-    }
-
-    fn convert(&mut self, argument: Argument) -> RedisModuleCommandArg {
-        let (type_, parts) = match argument.kind {
-            ArgumentKind::Key => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_KEY,
-                &[][..],
-            ),
-            ArgumentKind::Text => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_STRING,
-                &[][..],
-            ),
-            ArgumentKind::Integer => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_INTEGER,
-                &[][..],
-            ),
-            ArgumentKind::Number => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_DOUBLE,
-                &[][..],
-            ),
-            ArgumentKind::Keyword => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_PURE_TOKEN,
-                &[][..],
-            ),
-            ArgumentKind::OneOf(parts) => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_ONEOF,
-                parts,
-            ),
-            ArgumentKind::Block(parts) => (
-                raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_BLOCK,
-                parts,
-            ),
-        };
-        let flags = [
-            (argument.optional, raw::REDISMODULE_CMD_ARG_OPTIONAL),
-            (argument.repeated, raw::REDISMODULE_CMD_ARG_MULTIPLE),
-            (
-                argument.repeated && argument.keyword.is_some(),
-                raw::REDISMODULE_CMD_ARG_MULTIPLE_TOKEN,
-            ),
-        ];
-        RedisModuleCommandArg {
-            name: argument.name.as_ptr(),
-            type_,
-            key_spec_index: if matches!(argument.kind, ArgumentKind::Key) {
-                0
-            } else {
-                -1
-            },
-            token: argument.keyword.map_or(null(), CStr::as_ptr),
-            summary: null(),
-            since: null(),
-            flags: flags
-                .iter()
-                .filter(|(is_set, _)| *is_set)
-                .map(|(_, flag)| *flag as c_int)
-                .sum(),
-            deprecated_since: null(),
-            subargs: self.add(parts.iter().copied()),
-            display_text: null(),
-        }
-    }
 }
