@@ -54,6 +54,7 @@ for server in "${servers[@]}"; do
     CELLGATE_SERVER_ARGS="--io-threads 2 --io-threads-do-reads yes"
     run "$server with io-threads:" server
     run "$server with io-threads:" durability
+    run "$server with io-threads:" robustness access::
 done
 
 printf '%s\n' "${results[@]}"

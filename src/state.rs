@@ -17,6 +17,8 @@ pub struct State {
     pub propagator: Propagator,
     pub stats: Stats,
     pub rules_file: Option<RulesFile>,
+    /// Whether the server is told of only the first key of a call.
+    pub hides_later_keys: bool,
 }
 
 impl State {
@@ -26,6 +28,7 @@ impl State {
             propagator: Propagator::new(),
             stats: Stats::new(),
             rules_file: None,
+            hides_later_keys: false,
         }
     }
 

@@ -11,6 +11,8 @@ pub enum Error {
     WrongType,
     OutOfMemory,
     Invalid(Box<str>),
+    /// A whole reply that the server itself would have given, before the command ran.
+    Withheld(&'static str),
 }
 
 impl Error {
@@ -36,6 +38,7 @@ impl fmt::Display for Error {
                 f.write_str("OOM command not allowed when used memory > 'maxmemory'.")
             }
             Error::Invalid(message) => write!(f, "ERR {message}"),
+            Error::Withheld(reply) => f.write_str(reply),
         }
     }
 }

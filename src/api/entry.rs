@@ -111,10 +111,19 @@ fn register_all(context: &Context) -> Result<(), String> {
         api!(RedisModule_SetModuleOptions)(context.raw(), module_options());
         api!(RedisModule_RegisterInfoFunc)(context.raw(), Some(handle_info));
     }
-    COMMANDS
-        .iter()
-        .enumerate()
-        .try_for_each(|(row, command)| register(context, command, HANDLERS[row]))
+    let hides_later_keys = context.may_find_keys_on_another_thread();
+    if hides_later_keys && !context.has_command(c"EXISTS") {
+        return Err("cellgate checks keys with EXISTS, which rename-command has taken away".into());
+    }
+    STATE.get(context).hides_later_keys = hides_later_keys;
+    for (row, command) in COMMANDS.iter().enumerate() {
+        let keys = match command.keys {
+            Keys::Found(_) if hides_later_keys => Keys::Written,
+            keys => keys,
+        };
+        register(context, command, keys, HANDLERS[row])?;
+    }
+    Ok(())
 }
 
 unsafe extern "C" fn handle_row<const ROW: usize>(
@@ -158,13 +167,15 @@ unsafe fn handle(
     };
     if let Err(error) = outcome.unwrap_or_else(internal) {
         guarded(|| context.reply_error(&error));
-        if let Some(mut state) = STATE.try_get() {
+        if let Some(mut state) = STATE.try_get()
+            && !matches!(error, Error::Withheld(_))
+        {
             state.stats.count_error();
         }
     }
 }
 
-/// With io-threads this runs off the main thread, so it touches nothing shared.
+/// It touches nothing shared, in case a server should call it off the main thread.
 ///
 /// # Safety
 /// `context` must be that of a request for key positions.

@@ -19,6 +19,7 @@ mod entry;
 mod field_names;
 mod global;
 mod key;
+mod later_keys;
 mod propagate;
 mod register;
 mod reply;

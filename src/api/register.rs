@@ -20,26 +20,30 @@ pub(super) fn module_options() -> c_int {
     const VALKEY_HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
     let mut options = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
         | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
-    let mut function = null_mut::<c_void>();
-    // SAFETY: the name is a C string, and `function` is a place for one pointer.
-    let is_valkey = unsafe {
-        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast()) == 0
-    };
-    if is_valkey {
+    if is_valkey() {
         options |= VALKEY_SKIP_COMMAND_VALIDATION | VALKEY_HANDLE_ATOMIC_SLOT_MIGRATION;
     }
     options as c_int
 }
 
+pub(super) fn is_valkey() -> bool {
+    let mut function = null_mut::<c_void>();
+    // SAFETY: the name is a C string, and `function` is a place for one pointer.
+    unsafe {
+        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast()) == 0
+    }
+}
+
 pub(super) fn register(
     context: &Context,
     command: &Command,
+    keys: Keys,
     handler: RedisModuleCmdFunc,
 ) -> Result<(), String> {
     let name = command.name;
     let failed =
         |what| format!("cannot {what} {name:?}; is another module with that command loaded?");
-    let (flags, first_key) = match command.keys {
+    let (flags, first_key) = match keys {
         Keys::None => (command.role.flags().to_owned(), 0),
         Keys::Read | Keys::Written => (command.role.flags().to_owned(), 1),
         Keys::Found(_) => (format!("{} getkeys-api", command.role.flags()), 1),
@@ -63,7 +67,7 @@ pub(super) fn register(
     }
 
     let mut arguments = ArgumentLists::default();
-    let mut key_specs = [key_spec(command.keys), zeroed_key_spec()];
+    let mut key_specs = [key_spec(keys), zeroed_key_spec()];
     let version = raw::RedisModuleCommandInfoVersion {
         version: 1,
         sizeof_historyentry: size_of::<raw::RedisModuleCommandHistoryEntry>(),

@@ -32,6 +32,9 @@ pub fn single(algorithm: &'static Algorithm, context: &Context, args: &Args) -> 
 pub fn all(context: &Context, args: &Args) -> Result<()> {
     let call = syntax::all(args.words())?;
     let (state, now) = (&mut *STATE.get(context), now());
+    if state.hides_later_keys {
+        context.check_later_keys(c"cl.all", args, &call.key_positions)?;
+    }
     let mut keys = open_all(context, args, &call.key_positions);
     let verdict = decide_all(&call.clauses, &keys, now, &mut state.plan)?;
     commit(context, &state.plan, &mut keys, &mut state.propagator)?;
@@ -39,7 +42,7 @@ pub fn all(context: &Context, args: &Args) -> Result<()> {
     if call.clauses.iter().any(|clause| clause.request.records()) {
         state.stats.count(&verdict.decision);
         for (clause, decision) in call.clauses.iter().zip(&verdict.clauses) {
-            if decision.limited {
+            if decision.limited && clause.request.records() {
                 count_refusal(context, clause.key, now);
             }
         }
@@ -51,6 +54,9 @@ pub fn all(context: &Context, args: &Args) -> Result<()> {
 pub fn check(context: &Context, args: &Args) -> Result<()> {
     let call = syntax::check(args.words())?;
     let (state, now) = (&mut *STATE.get(context), now());
+    if state.hides_later_keys {
+        context.check_later_keys(c"cl.check", args, &call.key_positions)?;
+    }
     let rules = &mut required(&mut state.rules_file)?.rules;
     let mut keys = open_all(context, args, &call.key_positions);
     let checked = rules.check(&call, &keys, now, &mut state.plan)?;
@@ -62,8 +68,9 @@ pub fn check(context: &Context, args: &Args) -> Result<()> {
             state.stats.count_shadow_refusal(refusal);
         }
         for (key, &position) in call.key_positions.iter().enumerate() {
-            let mut clauses = call.clauses.iter().zip(&checked.verdict.clauses);
-            if clauses.any(|(clause, decision)| decision.limited && clause.key == key) {
+            let clauses = call.clauses.iter().zip(&checked.verdict.clauses);
+            let mut own = clauses.filter(|(clause, _)| clause.key == key);
+            if own.any(|(clause, decision)| decision.limited && clause.request.records()) {
                 count_refusal(context, args.words()[position], now);
             }
         }

@@ -154,6 +154,17 @@ impl Server {
         (parts.next().unwrap(), parts.next().unwrap())
     }
 
+    pub fn is_valkey(&self) -> bool {
+        let info = self.client().run("INFO server").to_string();
+        info.contains("valkey_version:")
+    }
+
+    /// Whether the module tells a server that is no cluster node of only a call's first key.
+    pub fn sees_only_first_keys(&self) -> bool {
+        let threads = self.client().run("CONFIG GET io-threads");
+        (self.is_valkey() || self.version() >= (8, 0)) && !threads.matches("io-threads 1")
+    }
+
     /// `kill -9`. The directory stays, for `restart`.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {

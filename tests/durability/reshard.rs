@@ -87,7 +87,7 @@ fn migrate_key_by_key(callers: &mut Callers, source: &Server, target: &Server) {
     const BATCH: usize = 10;
     let slot = slot(source, TAG);
     // Valkey passes each of these steps to the replica, and would wait only two seconds for it.
-    let patience = if is_valkey(source) {
+    let patience = if source.is_valkey() {
         "TIMEOUT 60000"
     } else {
         ""
@@ -119,7 +119,7 @@ fn migrate_key_by_key(callers: &mut Callers, source: &Server, target: &Server) {
 /// Valkey 9 asks the source to move a slot, and Redis 8.4 the target.
 fn migrate_atomically(callers: &mut Callers, source: &Server, target: &Server) {
     let (slot, target_id) = (slot(source, TAG), id(target));
-    let (node, line) = match is_valkey(source) {
+    let (node, line) = match source.is_valkey() {
         true => (
             source,
             format!("CLUSTER MIGRATESLOTS SLOTSRANGE {slot} {slot} NODE {target_id}"),
@@ -133,18 +133,13 @@ fn migrate_atomically(callers: &mut Callers, source: &Server, target: &Server) {
     });
 }
 
-fn is_valkey(server: &Server) -> bool {
-    let info = server.client().run("INFO server").to_string();
-    info.contains("valkey_version:")
-}
-
 #[test]
 fn a_reshard_under_traffic_admits_exactly_the_limit() {
     let callers = reshard(migrate_key_by_key);
     assert!(callers.steady.0.times_asked > 0, "no call met a moved key");
 
     let server = Server::start();
-    if is_valkey(&server) || server.version() >= (8, 4) {
+    if server.is_valkey() || server.version() >= (8, 4) {
         reshard(migrate_atomically);
     }
 }

@@ -237,3 +237,25 @@ fn without_waits(report: &Reply) -> Vec<String> {
     let kept = words.windows(2).filter(|pair| !pair[0].ends_with("_ms"));
     kept.map(|pair| pair[1].to_owned()).collect()
 }
+
+#[test]
+fn a_selector_or_a_database_rule_applies_to_each_key() {
+    let server = with_rules().start();
+    if server.version() < (7, 0) {
+        return;
+    }
+    let databases = if server.is_valkey() { "db=0" } else { "" };
+    server.client().check(&format!(
+        r#"ACL SETUSER app on >app-password +@all ~rl:* {databases} "(+get ~other:*)" => OK"#
+    ));
+    let mut app = log_in(&server, "app");
+    assert_allowed(
+        &mut app,
+        "CL.ALL rl:a THROTTLE 9 1 1 AND rl:b THROTTLE 9 1 1",
+    );
+    assert_key_is_denied(
+        &mut app,
+        "CL.ALL rl:a THROTTLE 9 1 1 AND other:b THROTTLE 9 1 1",
+    );
+    assert!(app.run("ACL LOG").to_string().contains("other:b"));
+}

@@ -44,10 +44,10 @@ fn command_info_and_docs_go_as_far_as_the_server_allows() {
                 .iter()
                 .any(|item| item.bytes() == word.as_bytes())
         };
-        assert!(has(&info[2], flag), "{reply}");
+        assert!(has(&info[2], flag) || flag == "movablekeys", "{reply}");
         assert_eq!(
             has(&info[2], "movablekeys"),
-            flag == "movablekeys",
+            flag == "movablekeys" && !server.sees_only_first_keys(),
             "{reply}"
         );
         assert_eq!(
@@ -91,8 +91,15 @@ fn command_info_and_docs_go_as_far_as_the_server_allows() {
 }
 
 #[test]
-fn the_server_sees_every_key() {
-    Server::start().client().check(
+fn the_server_sees_every_key_unless_io_threads_would_look_for_them() {
+    let server = Server::start();
+    if server.sees_only_first_keys() {
+        let call = "CL.ALL a THROTTLE 1 1 1 AND b THROTTLE 1 1 1";
+        return server
+            .client()
+            .check(&format!("COMMAND GETKEYS {call} => a"));
+    }
+    server.client().check(
         "COMMAND GETKEYS CL.THROTTLE k 1 1 1 => k
          COMMAND GETKEYS CL.ALL a THROTTLE 1 1 1 AND AND FIXEDWINDOW 1 1 and c SLIDINGWINDOW 1 1 MS => a AND c
          COMMAND GETKEYS CL.CHECK a AND 2 AND RULE user AND c ip RULE AND TIER x => a RULE c",

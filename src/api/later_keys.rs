@@ -1,0 +1,97 @@
+//! The keys after the first of `CL.ALL` and `CL.CHECK`, on a server that must not ask for them.
+//!
+//! A server finds such keys by calling the module. Redis 8 and Valkey can do that on an I/O thread,
+//! and around the call they count nested commands and propagate pending writes, with no lock. That
+//! corrupts the AOF and the replication stream, and crashes the server, whatever the module does.
+//! There the commands declare their first key alone, and have the server check the rest as they run.
+
+use super::{Args, Context};
+use cellgate_core::{Error, Result};
+use redis_module::raw::{self, RedisModuleString};
+use smallvec::SmallVec;
+use std::ffi::CStr;
+
+const NO_PERMISSION: Error = Error::Withheld("NOPERM No permissions to access a key");
+const CROSS_SLOT: Error = Error::Withheld("CROSSSLOT Keys in request don't hash to the same slot");
+const TRY_AGAIN: Error = Error::Withheld("TRYAGAIN Multiple keys request during rehashing of slot");
+
+impl Context {
+    pub(super) fn may_find_keys_on_another_thread(&self) -> bool {
+        let has_io_threads = || {
+            let setting = self.call(c"CONFIG", &[b"GET", b"io-threads"]);
+            !matches!(setting.as_deref(), Some([_, count]) if count == b"1")
+        };
+        // Valkey does it only in a cluster, but can start its threads at any time.
+        self.server_version() >= 0x0008_0000
+            && (super::register::is_valkey() && self.is_cluster() || has_io_threads())
+    }
+
+    /// What the server would have checked: ACLs, the slot, and that no key is on another node.
+    pub fn check_later_keys(&self, command: &CStr, args: &Args, positions: &[usize]) -> Result<()> {
+        let keys = positions.iter().map(|&at| args.string(at).raw());
+        let keys: SmallVec<[_; 8]> = keys.collect();
+        let [first, later @ ..] = &keys[..] else {
+            return Ok(());
+        };
+        // SAFETY: the key is a live string. Every server that needs these checks has the function.
+        let slot = |key| unsafe { api!(RedisModule_ClusterKeySlot)(key) };
+        // SAFETY: the same, and the context is live.
+        let exists = |&key| unsafe { api!(RedisModule_KeyExists)(self.raw(), key) != 0 };
+        let is_spread = !later.is_empty() && self.is_cluster();
+        if is_spread && later.iter().any(|&key| slot(key) != slot(*first)) {
+            return Err(CROSS_SLOT);
+        }
+        for &key in later {
+            // A dry run as the caller, with the key first and enough words for the arity.
+            match self.try_call(command, c"CDEv", &[key; 4]) {
+                // A primary's stream and the AOF have no user.
+                Ok(()) | Err(libc::ENOTSUP) => {}
+                Err(libc::EACCES) => return Err(NO_PERMISSION),
+                Err(_) if is_spread => return Err(TRY_AGAIN),
+                Err(_) => return Err(Error::invalid("the server would not check the keys")),
+            }
+        }
+        // While the slot moves, a key that is missing here may be on the other node.
+        if is_spread && !keys.iter().all(exists) {
+            self.try_call(c"EXISTS", c"Ev", &keys).or(Err(TRY_AGAIN))?;
+        }
+        Ok(())
+    }
+
+    fn is_cluster(&self) -> bool {
+        // SAFETY: the context is live.
+        let flags = unsafe { api!(RedisModule_GetContextFlags)(self.raw()) } as u32;
+        flags & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
+    }
+
+    /// The error is the `errno` with which the server refused the command.
+    fn try_call(
+        &self,
+        command: &CStr,
+        format: &CStr,
+        args: &[*mut RedisModuleString],
+    ) -> Result<(), i32> {
+        // SAFETY: each format has one value, an array of live strings and its length. A dry run
+        // that passes has no reply; any other is freed after its last use.
+        unsafe {
+            let call = api!(RedisModule_Call);
+            let reply = call(
+                self.raw(),
+                command.as_ptr(),
+                format.as_ptr(),
+                args.as_ptr(),
+                args.len(),
+            );
+            let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or(0);
+            if reply.is_null() {
+                return Ok(());
+            }
+            let kind = api!(RedisModule_CallReplyType)(reply) as isize;
+            api!(RedisModule_FreeCallReply)(reply);
+            match kind {
+                raw::REDISMODULE_REPLY_ERROR => Err(errno),
+                _ => Ok(()),
+            }
+        }
+    }
+}
