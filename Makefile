@@ -1,5 +1,7 @@
-PREFIX ?= /usr/local
-EXTENSION := $(if $(filter Darwin,$(shell uname)),dylib,so)
+IS_MACOS := $(filter Darwin,$(shell uname))
+# Debian's redis-server service may not run code from /usr/local, and would fail to start.
+PREFIX ?= $(if $(IS_MACOS),/usr/local,/usr)
+EXTENSION := $(if $(IS_MACOS),dylib,so)
 LIBRARY := $(CURDIR)/target/release/libcellgate.$(EXTENSION)
 
 # The scripts and the tests look for the library here, whatever cargo is set to.

@@ -46,7 +46,7 @@ echo "A reply is: limited  limit  remaining  retry_after  reset_after"
 while IFS= read -r line; do
     case $line in
     '' | '#'*) echo "$line" ;;
-    *) printf '> %-58s %s\n' "$line" "$(redis-cli -p "$port" <<<"$line" | paste -sd ' ' -)" ;;
+    *) printf '> %-62s %s\n' "$line" "$(redis-cli -p "$port" <<<"$line" | paste -sd ' ' -)" ;;
     esac
 done <"$root/scripts/tour.txt"
 

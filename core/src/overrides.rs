@@ -35,7 +35,7 @@ pub fn apply_override(
     plan.clear();
     let clears = action == OverrideAction::Clear;
     if let Content::Hash { .. } = key.content() {
-        let subject = Subject::load(key, now)?;
+        let mut subject = Subject::load(key, now)?;
         let lifted = if clears {
             subject.lift_penalties(now, plan)
         } else {

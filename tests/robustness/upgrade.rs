@@ -36,7 +36,7 @@ impl Installation {
         fs::remove_file(&self.path).unwrap();
         fs::copy(build, &self.path).unwrap();
         let steps = manual::example("upgrading.md", "Without a restart", "text")
-            .replace("/usr/local/lib/libcellgate.so", self.path.to_str().unwrap())
+            .replace("/usr/lib/libcellgate.so", self.path.to_str().unwrap())
             .replace("/etc/redis", self.server.dir().to_str().unwrap());
         let mut client = self.server.client();
         let replies: Vec<_> = steps.lines().map(|line| client.run(line)).collect();

@@ -78,6 +78,16 @@ fn each_call_counts_once_in_total_by_algorithm_and_by_rule() {
 }
 
 #[test]
+fn top_leaves_out_a_clause_that_only_reads() {
+    crate::server().client().check(
+        "CL.OVERRIDE banned DENY 1d
+         CL.ALL banned FIXEDWINDOW 5 60 0 AND other FIXEDWINDOW 5 60 => 1 5 0 * *
+         CL.CHECK banned user 0 AND other user RULE /five => 1 5 0 * *
+         CL.TOP =>",
+    );
+}
+
+#[test]
 fn top_finds_the_heavy_keys_with_no_growth_in_memory() {
     let server = Server::start();
     let mut client = server.client();

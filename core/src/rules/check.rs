@@ -1,7 +1,7 @@
 //! `CL.CHECK`: looks up the limits of a call, and decides them all or nothing.
 
 use super::rule::{Dimension, Rule};
-use super::{Rules, Scale, no_rule};
+use super::{Resource, Rules, Scale, no_rule};
 use crate::decision::PerClause;
 use crate::judge::{Pass, all_or_nothing};
 use crate::lock::Gate;
@@ -65,8 +65,10 @@ impl Rules {
         if call.records() {
             self.resources[counted].counters.count(&verdict.decision);
             if let Some(at) = shadow {
-                let counters = &mut self.resources[at].counters;
-                if at != counted && !verdict.decision.limited {
+                let Resource {
+                    enforced, counters, ..
+                } = &mut self.resources[at];
+                if at != counted && enforced.is_none() && !verdict.decision.limited {
                     counters.count(&Decision::UNLIMITED);
                 }
                 if shadow_refusal.is_some() {

@@ -1,7 +1,7 @@
 //! `CL.RULES`: the rules in force, with every default filled in.
 
+use super::dynamic::Policy;
 use super::rule::{Dimension, Rule, RuleLimit};
-use super::scale::Policy;
 use super::{Rules, Scale, format_period};
 use crate::Report;
 use crate::limit::Alignment;
@@ -49,13 +49,7 @@ fn rule(rule: &Rule, scale: Scale) -> Report {
         ("scale", scale.thousandths().into()),
         ("limit", dimensions(&rule.dimensions)),
         ("tiers", Report::map(tiers)),
-        (
-            "dynamic",
-            rule.dynamic
-                .as_ref()
-                .map(|dynamic| policy(&dynamic.policy))
-                .into(),
-        ),
+        ("dynamic", rule.scaling.policy().map(policy).into()),
     ])
 }
 

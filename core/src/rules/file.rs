@@ -1,7 +1,8 @@
 //! The schema of the rules file.
 
+use super::dynamic::{Policy, metric_value};
 use super::rule::{Dimension, Rule, RuleLimit, Tier};
-use super::scale::{Dynamic, Policy, Scale, metric_value};
+use super::scale::{Scale, Scaling};
 use super::yaml::{self, Entry, Node, Parsed, Shape};
 use super::{FileError, MAX_FILE_SIZE, rate};
 use crate::algorithms::{self, Algorithm, FIXED_WINDOW, SLIDING_WINDOW};
@@ -12,6 +13,8 @@ use crate::time::{Nanos, SECOND};
 use crate::{Error, Limit, Result, calendar};
 
 const MAX_RULES: usize = 10_000;
+/// Aliases would let a small file make rules that take long to list.
+const MAX_TOTAL_SIZE: usize = 200_000;
 const MAX_LIMITS_IN_A_LIST: usize = 16;
 /// Of a rule's dimensions, its tiers, and its metrics.
 const MAX_NAMES: usize = 64;
@@ -35,13 +38,20 @@ pub(super) fn read(file: &[u8], now: Nanos) -> Parsed<Vec<Rule>> {
     let [rules, dynamic] = root.fields("the file", ["rules", "dynamic"])?;
     let defaults = DynamicBlock::default().with(dynamic)?;
     let rules = rules.ok_or_else(|| root.error("the file has no 'rules' list"))?;
-    match &rules.shape {
-        Shape::List(nodes) => nodes
-            .iter()
-            .map(|node| rule(node, &defaults, now))
-            .collect(),
-        _ => Err(rules.error("rules must be a list, each starting with '- resource:'")),
-    }
+    let Shape::List(nodes) = &rules.shape else {
+        return Err(rules.error("rules must be a list, each starting with '- resource:'"));
+    };
+    let mut total_size = 0;
+    let counted = |node| {
+        let rule = rule(node, &defaults, now)?;
+        total_size += rule.size();
+        if total_size > MAX_TOTAL_SIZE {
+            let what = "limits, tiers and thresholds";
+            return Err(node.error(format!("the rules have more than {MAX_TOTAL_SIZE} {what}")));
+        }
+        Ok(rule)
+    };
+    nodes.iter().map(counted).collect()
 }
 
 fn text_of(file: &[u8]) -> Parsed<&str> {
@@ -131,7 +141,7 @@ fn rule(node: &Node, defaults: &DynamicBlock, now: Nanos) -> Parsed<Rule> {
         shadow: flag(shadow, "shadow")?.unwrap_or(false),
         dimensions: dimensions(limit, "limit")?,
         tiers: tiers.map_or(Ok(Vec::new()), |tiers| named(tiers, "tiers", tier))?,
-        dynamic: policy.map(|policy| Dynamic::new(policy, now)),
+        scaling: Scaling::new(policy, now),
     })
 }
 

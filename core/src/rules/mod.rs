@@ -2,6 +2,7 @@
 
 mod check;
 mod describe;
+mod dynamic;
 mod file;
 mod index;
 mod rate;
@@ -10,12 +11,11 @@ mod scale;
 mod yaml;
 
 pub use check::Checked;
+pub(crate) use dynamic::metric_value;
 pub(crate) use rate::format_period;
 pub(crate) use rule::RuleLimit;
 pub use scale::Scale;
-pub(crate) use scale::metric_value;
 
-use crate::lock::Term;
 use crate::stats::Counters;
 use crate::syntax::{MetricReport, ScaleCall};
 use crate::time::Nanos;
@@ -42,13 +42,12 @@ impl fmt::Display for FileError {
 
 impl std::error::Error for FileError {}
 
-/// The rules that are written with one `resource`. They share an operator's scale and counters.
+/// The rules that are written with one `resource`. They share counters.
 #[derive(Debug)]
 struct Resource {
     name: Box<str>,
     enforced: Option<Rule>,
     shadow: Option<Rule>,
-    scale: (Scale, Term),
     counters: Counters,
 }
 
@@ -67,26 +66,15 @@ impl Resource {
 
     #[inline]
     fn scale(&mut self, shadow: bool, now: Nanos) -> Scale {
-        let (scale, term) = &mut self.scale;
-        term.settle(now);
-        let operators = if term.is_set() { *scale } else { Scale::ONE };
-        let dynamic = self
-            .rule(shadow)
-            .as_mut()
-            .and_then(|rule| rule.dynamic.as_mut());
-        dynamic.map_or(operators, |dynamic| operators.times(dynamic.scale(now)))
+        let rule = self.rule(shadow).as_mut();
+        rule.map_or(Scale::ONE, |rule| rule.scaling.scale(now))
     }
 
     fn inherit(&mut self, old: &mut Resource, now: Nanos) {
-        (self.scale, self.counters) = (old.scale, old.counters);
+        self.counters = old.counters;
         for shadow in [false, true] {
-            let old = old.rule(shadow).take().and_then(|rule| rule.dynamic);
-            let new = self
-                .rule(shadow)
-                .as_mut()
-                .and_then(|rule| rule.dynamic.as_mut());
-            if let Some((new, old)) = new.zip(old) {
-                new.inherit(old, now);
+            if let Some((new, old)) = self.rule(shadow).as_mut().zip(old.rule(shadow).take()) {
+                new.scaling.inherit(old.scaling, now);
             }
         }
     }
@@ -112,14 +100,11 @@ impl Rules {
             let position = *by_name
                 .entry(rule.resource.as_bytes().into())
                 .or_insert_with(|| {
-                    let (scale, counters) = ((Scale::ONE, Term::default()), Counters::default());
-                    let name = rule.resource.clone();
                     resources.push(Resource {
-                        name,
+                        name: rule.resource.clone(),
                         enforced: None,
                         shadow: None,
-                        scale,
-                        counters,
+                        counters: Counters::default(),
                     });
                     resources.len() - 1
                 });
@@ -188,51 +173,53 @@ impl Rules {
         })
     }
 
-    /// The resource that an operator means: as the file writes it, or else as a call would match it.
-    fn target(&mut self, name: &[u8]) -> Result<&mut Resource> {
-        let matched = || self.enforced.find(name).or_else(|| self.shadow.find(name));
-        let position = self.by_name.get(name).copied().or_else(matched);
-        Ok(&mut self.resources[position.ok_or_else(|| no_rule(name))?])
+    /// The enforced rule and the shadow rule that a call would match. A prefix as the file writes it
+    /// matches itself.
+    fn targets(&mut self, name: &[u8]) -> Result<Vec<&mut Rule>> {
+        let (enforced, shadow) = (self.enforced.find(name), self.shadow.find(name));
+        let rules = match (enforced, shadow) {
+            (None, None) => return Err(no_rule(name)),
+            (Some(one), Some(other)) if one != other => {
+                let both = self.resources.get_disjoint_mut([one, other]);
+                let [one, other] = both.expect("two positions");
+                [one.enforced.as_mut(), other.shadow.as_mut()]
+            }
+            (Some(at), _) | (_, Some(at)) => {
+                let resource = &mut self.resources[at];
+                [resource.enforced.as_mut(), resource.shadow.as_mut()]
+            }
+        };
+        Ok(rules.into_iter().flatten().collect())
     }
 
     pub fn set_scale(&mut self, call: &ScaleCall, now: Nanos) -> Result<()> {
-        self.target(call.resource)?.scale = (
-            call.scale,
-            Term {
-                start: now,
-                length: call.length,
-            },
-        );
+        for rule in self.targets(call.resource)? {
+            rule.scaling.set(call.scale, call.length, now);
+        }
         Ok(())
     }
 
     /// Returns the rule's scale.
     pub fn report(&mut self, report: &MetricReport, now: Nanos) -> Result<Scale> {
-        let resource = self.target(report.resource)?;
-        let name = Quoted(resource.name.as_bytes());
-        let policies = || {
-            resource
-                .rules()
-                .filter_map(|rule| Some((rule.shadow, &rule.dynamic.as_ref()?.policy)))
-        };
-        let Some((shadow, _)) = policies().next() else {
-            return Err(Error::invalid(format_args!(
-                "the rule {name} is not dynamic"
-            )));
-        };
+        let mut rules = self.targets(report.resource)?;
+        let name = Quoted(rules[0].resource.as_bytes()).to_string();
+        rules.retain(|rule| rule.scaling.policy().is_some());
+        if rules.is_empty() {
+            let cause = format!("the rule {name} is not dynamic");
+            return Err(Error::invalid(cause));
+        }
         for &(metric, _) in &report.metrics {
-            if policies().all(|(_, policy)| policy.metric(metric).is_none()) {
+            let mut policies = rules.iter().filter_map(|rule| rule.scaling.policy());
+            if policies.all(|policy| policy.metric(metric).is_none()) {
                 let metric = Quoted(metric);
-                return Err(Error::invalid(format_args!(
-                    "the rule {name} has no threshold for {metric}"
-                )));
+                let cause = format!("the rule {name} has no threshold for {metric}");
+                return Err(Error::invalid(cause));
             }
         }
-        let rules = resource.enforced.iter_mut().chain(&mut resource.shadow);
-        for dynamic in rules.filter_map(|rule| rule.dynamic.as_mut()) {
-            dynamic.report(&report.metrics, now);
+        for rule in &mut rules {
+            rule.scaling.report(&report.metrics, now);
         }
-        Ok(resource.scale(shadow, now))
+        Ok(rules[0].scaling.scale(now))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A rule, as the file gives it.
 
-use super::scale::{Dynamic, Scale};
+use super::scale::{Scale, Scaling};
 use crate::Limit;
 use crate::time::{HOUR, Nanos};
 use std::borrow::Cow;
@@ -60,10 +60,19 @@ pub(super) struct Rule {
     pub shadow: bool,
     pub dimensions: Vec<Dimension>,
     pub tiers: Vec<Tier>,
-    pub dynamic: Option<Dynamic>,
+    pub scaling: Scaling,
 }
 
 impl Rule {
+    /// Its limits, tiers and thresholds, with `unlimited` as a limit.
+    pub fn size(&self) -> usize {
+        let of_tiers = self.tiers.iter().flat_map(|tier| &tier.dimensions);
+        let dimensions = self.dimensions.iter().chain(of_tiers);
+        let limits: usize = dimensions.map(|it| it.limits.len().max(1)).sum();
+        let thresholds = self.scaling.policy().map_or(0, |it| it.thresholds.len());
+        limits + self.tiers.len() + thresholds
+    }
+
     /// The dimensions that have limits for a caller in `tier`.
     pub fn limited_dimensions(&self, tier: Option<&[u8]>) -> impl Iterator<Item = &Dimension> {
         let is_named =

@@ -1,10 +1,9 @@
-//! Scales: an operator's, for a while, and a dynamic rule's, which follows reported load.
-//!
-//! No timer runs. A dynamic scale catches up on the windows that have ended whenever it is used.
+//! Scales: an operator's, for a while, times a dynamic rule's.
 
+use super::dynamic::{Dynamic, Policy};
+use crate::lock::Term;
 use crate::number::{MAX_UNITS, div_floor, wide};
 use crate::time::Nanos;
-use crate::{Error, Result};
 
 const WHOLE: u64 = 1000;
 const BACK_OFF: Scale = Scale(700);
@@ -33,93 +32,66 @@ impl Scale {
         div_floor(wide(amount, self.0), WHOLE).clamp(amount.min(1), MAX_UNITS)
     }
 
-    pub(super) fn times(self, other: Scale) -> Scale {
+    fn times(self, other: Scale) -> Scale {
         Scale(self.apply(other.0))
     }
-}
 
-pub(crate) fn metric_value(name: &str, text: &[u8]) -> Result<f64> {
-    const MAX_SIZE: usize = 64;
-    let parse = |text| str::from_utf8(text).ok()?.parse::<f64>().ok();
-    let value = Some(text)
-        .filter(|text| text.len() <= MAX_SIZE)
-        .and_then(parse);
-    // The bound keeps any sum of reports finite.
-    let value = value.filter(|value| value.abs() <= 1e100);
-    value.ok_or_else(|| Error::argument(name, "a number such as 85 or 0.7", text))
-}
+    pub(super) fn backed_off(self) -> Scale {
+        self.times(BACK_OFF)
+    }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Policy {
-    pub window: Nanos,
-    pub floor: Scale,
-    pub thresholds: Vec<(Box<str>, f64)>,
-}
-
-impl Policy {
-    pub fn metric(&self, name: &[u8]) -> Option<usize> {
-        self.thresholds
-            .iter()
-            .position(|(metric, _)| name.eq_ignore_ascii_case(metric.as_bytes()))
+    pub(super) fn recovered(self, calm_windows: u64) -> Scale {
+        Scale(self.0 + calm_windows * RECOVERY).min(Scale::ONE)
     }
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Dynamic {
-    pub policy: Policy,
-    scale: Scale,
-    window_start: Nanos,
-    /// For each metric, the sum of this window's reports less the threshold. It is positive just
-    /// when their mean is above the threshold.
-    excess: Vec<f64>,
+/// All that scales one rule.
+#[derive(Debug)]
+pub(super) struct Scaling {
+    operators: Scale,
+    term: Term,
+    dynamic: Option<Dynamic>,
 }
 
-impl Dynamic {
-    pub fn new(policy: Policy, now: Nanos) -> Dynamic {
-        let excess = vec![0.0; policy.thresholds.len()];
-        Dynamic {
-            policy,
-            scale: Scale::ONE,
-            window_start: now,
-            excess,
+impl Scaling {
+    pub fn new(policy: Option<Policy>, now: Nanos) -> Scaling {
+        Scaling {
+            operators: Scale::ONE,
+            term: Term::default(),
+            dynamic: policy.map(|policy| Dynamic::new(policy, now)),
         }
     }
 
-    /// A reload must not lift the limits of a backend that is still hot.
-    pub fn inherit(&mut self, mut old: Dynamic, now: Nanos) {
-        self.scale = old.scale(now).max(self.policy.floor);
-        if old.policy == self.policy {
-            *self = old;
-        }
+    pub fn policy(&self) -> Option<&Policy> {
+        self.dynamic.as_ref().map(|dynamic| &dynamic.policy)
     }
 
     #[inline]
     pub fn scale(&mut self, now: Nanos) -> Scale {
-        self.window_start = self.window_start.min(now);
-        if now - self.window_start >= self.policy.window {
-            self.close_windows((now - self.window_start) / self.policy.window);
+        self.term.settle(now);
+        if !self.term.is_set() {
+            self.operators = Scale::ONE;
         }
-        self.scale
+        match &mut self.dynamic {
+            Some(dynamic) => self.operators.times(dynamic.scale(now)),
+            None => self.operators,
+        }
     }
 
-    fn close_windows(&mut self, count: u64) {
-        let was_overloaded = self.excess.iter().any(|&excess| excess > 0.0);
-        if was_overloaded {
-            self.scale = self.scale.times(BACK_OFF).max(self.policy.floor);
-        }
-        let calm_windows = count - u64::from(was_overloaded);
-        self.scale = Scale(self.scale.0 + calm_windows * RECOVERY).min(Scale::ONE);
-        self.excess.fill(0.0);
-        self.window_start += count * self.policy.window;
+    pub fn set(&mut self, scale: Scale, length: Nanos, now: Nanos) {
+        (self.operators, self.term) = (scale, Term { start: now, length });
     }
 
-    /// Ignores a metric with no threshold.
     pub fn report(&mut self, metrics: &[(&[u8], f64)], now: Nanos) {
-        self.scale(now);
-        for &(name, value) in metrics {
-            if let Some(metric) = self.policy.metric(name) {
-                self.excess[metric] += value - self.policy.thresholds[metric].1;
-            }
+        if let Some(dynamic) = &mut self.dynamic {
+            dynamic.report(metrics, now);
+        }
+    }
+
+    pub fn inherit(&mut self, old: Scaling, now: Nanos) {
+        (self.operators, self.term) = (old.operators, old.term);
+        if let Some((new, old)) = self.dynamic.as_mut().zip(old.dynamic) {
+            new.inherit(old, now);
         }
     }
 }

@@ -4,12 +4,16 @@ use super::FileError;
 use crate::Quoted;
 use foldhash::{HashMap, HashSet};
 use saphyr_parser::{Event, Parser};
+use std::cell::Cell;
 use std::rc::Rc;
 
 const MAX_DEPTH: usize = 16;
 /// Counted with every alias expanded.
 const MAX_NODES: usize = 1_000_000;
 const MAX_TEXT_SIZE: usize = 1024;
+/// The parser scans all of a `{…}` or `[…]` that might be a key, such as a JSON file, before it
+/// tells of any part, and takes hundreds of bytes for each value. Spaces cost it nothing.
+const MAX_READ_AHEAD: usize = 1_000_000;
 
 pub(super) type Parsed<T> = Result<T, FileError>;
 
@@ -131,7 +135,17 @@ struct TreeBuilder {
 /// `max_items` bounds every list, so that a file with too many rules is not read to its end.
 pub(super) fn parse(text: &str, max_items: usize) -> Parsed<Option<Node>> {
     let mut builder = TreeBuilder::default();
-    for event in Parser::new_from_str(text) {
+    let (read_ahead, mut line) = (Cell::new(0), 1);
+    let characters = text.chars().take_while(|character| {
+        read_ahead.set(read_ahead.get() + usize::from(!character.is_ascii_whitespace()));
+        read_ahead.get() <= MAX_READ_AHEAD
+    });
+    for event in Parser::new_from_iter(characters) {
+        if read_ahead.take() > MAX_READ_AHEAD {
+            let what = "one {…}, […] or run of comments has more than";
+            let cause = format!("{what} {MAX_READ_AHEAD} characters besides spaces");
+            return Err(FileError { line, cause });
+        }
         let (event, span) = event.map_err(|error| {
             let cause = format!("this is not valid YAML: {}", error.info().escape_debug());
             FileError {
@@ -139,7 +153,7 @@ pub(super) fn parse(text: &str, max_items: usize) -> Parsed<Option<Node>> {
                 cause,
             }
         })?;
-        let line = span.start.line();
+        line = span.start.line();
         builder
             .take(event, line, max_items)
             .map_err(|cause| FileError { line, cause })?;
@@ -152,6 +166,13 @@ impl TreeBuilder {
         let (measured, anchor) = match event {
             Event::DocumentStart(_) if self.root.is_some() => {
                 return Err("a second YAML document starts here; the file must hold one".into());
+            }
+            Event::Scalar(.., Some(tag))
+            | Event::SequenceStart(_, Some(tag))
+            | Event::MappingStart(_, Some(tag))
+                if !tag.is_yaml_core_schema() =>
+            {
+                return Err("a tag such as !include has no meaning here".into());
             }
             Event::Scalar(text, ..) if text.len() > MAX_TEXT_SIZE => {
                 return Err(format!("a value is longer than {MAX_TEXT_SIZE} bytes"));

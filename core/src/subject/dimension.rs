@@ -5,7 +5,7 @@ use super::field::{Field, LimitId, MAX_FIELD_SIZE, Record};
 use crate::judge::{Case, Pass};
 use crate::lock::{Gate, Locks, Term};
 use crate::rules::{RuleLimit, Scale};
-use crate::time::{Nanos, after};
+use crate::time::{NEVER, Nanos, after};
 use crate::{Decision, Error, Plan, Request, Result, Span};
 
 pub(crate) struct DimensionCase<'a> {
@@ -45,6 +45,10 @@ impl DimensionCase<'_> {
         };
         let decision = self.decide_limits(&field, gate, now, pass, &mut tally, plan)?;
 
+        // A quantity that one of the limits can never fit starts no penalty on another.
+        if decision.wait == NEVER {
+            tally.penalty = 0;
+        }
         let penalty = match tally.penalty {
             0 => field.penalty,
             length => Term { start: now, length },

@@ -63,6 +63,7 @@ pub(crate) struct Subject<'k, K> {
     fields: usize,
     /// No field is in use after this whole second.
     unused_at: Nanos,
+    sweep_budget: usize,
 }
 
 impl<'k, K: Key> Subject<'k, K> {
@@ -77,6 +78,7 @@ impl<'k, K: Key> Subject<'k, K> {
                 locks_moved,
                 fields,
                 unused_at,
+                sweep_budget: SWEEP_BUDGET,
             })
         };
         let Content::Hash { fields } = key.content() else {
@@ -131,7 +133,9 @@ impl<'k, K: Key> Subject<'k, K> {
     }
 
     /// The updates that end every penalty.
-    pub fn lift_penalties(&self, now: Nanos, plan: &mut Plan) -> Vec<Update> {
+    pub fn lift_penalties(&mut self, now: Nanos, plan: &mut Plan) -> Vec<Update> {
+        // This reads every field anyway, so the commit can afford to find the exact expiry.
+        self.sweep_budget = MAX_FIELDS;
         let mut updates = Vec::new();
         self.scan(usize::MAX, |name, stored| {
             let Some(field) = Field::read(stored, now)
@@ -253,7 +257,7 @@ impl<'k, K: Key> Subject<'k, K> {
         let mut updated: Vec<_> = updates.map(|update| &plan[&update.name]).collect();
         updated.sort_unstable();
         let (mut drained, mut unused_at) = (Vec::new(), 0);
-        self.scan(SWEEP_BUDGET + 1, |name, value| {
+        self.scan(self.sweep_budget + 1, |name, value| {
             match Field::read(value, now) {
                 _ if updated.binary_search(&name).is_ok() => {}
                 Ok(field) if field.unused_at <= now => drained.push(name.to_vec()),
@@ -267,7 +271,7 @@ impl<'k, K: Key> Subject<'k, K> {
             let name = plan.append(|out| out.extend(name));
             plan.fields.push((name, 0..0));
         }
-        if self.fields <= SWEEP_BUDGET {
+        if self.fields <= self.sweep_budget {
             unused_at
         } else {
             self.unused_at

@@ -1,6 +1,7 @@
 //! `CL.CHECK`.
 
-use cellgate_testkit::Simulated;
+use cellgate_core::stats::Stats;
+use cellgate_testkit::{Reply, Simulated};
 
 pub const SHOP: &str = "
 rules:
@@ -269,5 +270,37 @@ fn a_clock_step_back_moves_usage_and_penalties() {
          PTTL k => 1800000
          sleep 1800
          CL.CHECK k user RULE /login => 0 5 4 -1 900",
+    );
+}
+
+#[test]
+fn a_quantity_that_one_limit_can_never_fit_starts_no_penalty_on_another() {
+    for list in [
+        "5/s, {rate: 10/h, penalty: 30m}",
+        "{rate: 10/h, penalty: 30m}, 5/s",
+    ] {
+        Simulated::with_rules(&format!("rules: [{{resource: r, limit: {{u: [{list}]}}}}]")).check(
+            "CL.CHECK k u 5 RULE r
+             CL.CHECK k u 6 RULE r => 1 5 0 -1 1
+             sleep 1
+             CL.CHECK k u RULE r => 0 * 4 -1 *",
+        );
+    }
+}
+
+#[test]
+fn a_shadow_rule_adds_nothing_to_the_allowed_calls_of_an_enforced_one() {
+    let mut limiter = Simulated::with_rules(
+        "rules:
+          - {resource: /a*, limit: {u: 9/m}}
+          - {resource: /a*, limit: {u: 1/m}, shadow: true}
+          - {resource: /ab, limit: {u: 9/m}}",
+    );
+    limiter.check("CL.CHECK k u RULE /ab \n CL.CHECK k u RULE /ab");
+    let stats = Reply::from(Stats::new().report(Some(&mut limiter.rules), limiter.now));
+    let names = ["allowed:/ab", "allowed:/a*", "shadow_limited:/a*"];
+    assert_eq!(
+        names.map(|name| stats.field(&format!("rule:{name}")).int()),
+        [2, 0, 1]
     );
 }

@@ -143,6 +143,7 @@ fn a_bad_file_gets_its_line_and_cause() {
     assert_rejected("rule: []", 1, "unknown field 'rule'");
     assert_rejected(good.replace("limit", "limits"), 3, "unknown field 'limits'");
     assert_rejected(good.replace("      user", "\tuser"), 4, "not valid YAML");
+    assert_rejected(good.replace("/a", "!include a"), 2, "a tag");
     assert_rejected(good.replace("/a", "/a/*/b"), 2, "one * at its end");
     assert_rejected(format!("{good}  - resource: /b\n"), 5, "no 'limit'");
     assert_rejected(format!("{good}    shadow: maybe\n"), 5, "true or false");
@@ -200,4 +201,22 @@ fn files_past_the_stated_bounds_are_refused() {
     };
     let laughs = format!("- &a0 x\n{}", (0..12).map(level).collect::<String>());
     assert_rejected(laughs, 7, "with aliases expanded");
+
+    let thresholds: Vec<_> = (0..39).map(|number| format!("m{number}: 1")).collect();
+    let dynamic = format!("dynamic: {{threshold: {{{}}}}}\n", thresholds.join(", "));
+    assert_rejected(dynamic + &rules(5001), 5003, "more than 200000 limits");
+}
+
+#[test]
+fn a_json_file_is_read_up_to_its_bound_and_no_further() {
+    let json = |count| {
+        let rule = |n| format!(r#"{{"resource": "/service/{n}/orders", "limit": {{"u": "1/s"}}}}"#);
+        let rules: Vec<_> = (0..count).map(rule).collect();
+        format!(r#"{{"rules": [{}]}}"#, rules.join(",\n"))
+    };
+    assert_eq!(
+        Rules::parse(json(10_000).as_bytes(), 0).unwrap().count(),
+        10_000
+    );
+    assert_rejected(json(100_000), 1, "more than 1000000 characters");
 }

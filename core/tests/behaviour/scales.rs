@@ -115,3 +115,33 @@ fn bad_scales() {
         "CL.SCALE r 2 FOREVER => ERR duration must be \n CL.SCALE x 2 1m => ERR no rule matches",
     );
 }
+
+#[test]
+fn a_mean_that_equals_the_threshold_is_not_above_it() {
+    Simulated::with_rules(&MIXED.replace("cpu: 85", "cpu: 0.7")).check(
+        "CL.REPORT r cpu 0.6 cpu 0.8 \n sleep 10
+         CL.REPORT r cpu 0.6 cpu 0.800001 => 1000 \n sleep 10
+         CL.REPORT r cpu 0 => 700",
+    );
+}
+
+#[test]
+fn a_shadow_rule_is_scaled_too_and_never_in_place_of_an_enforced_one() {
+    Simulated::with_rules(
+        "dynamic: {threshold: {cpu: 85}}\nrules:
+          - {resource: /api/*, limit: {u: 100/m}}
+          - {resource: /api/*, limit: {u: 100/m}, shadow: true}
+          - {resource: /api/tried, limit: {u: 100/m}, shadow: true}
+          - {resource: /api/exact, limit: {u: 100/m}}",
+    )
+    .check(
+        "CL.SCALE /api/exact 0.5 1h
+         CL.CHECK k u 0 RULE /api/exact => 0 50 50 -1 0
+         CL.CHECK k u 0 RULE /api/other => 0 100 100 -1 0
+         CL.SCALE /api/tried 0.1 1h
+         CL.REPORT /api/tried cpu 99 => 100 \n sleep 10
+         CL.CHECK k u 0 RULE /api/tried => 0 7 7 -1 0
+         CL.SCALE /api/* 2 1h
+         CL.CHECK k u 0 RULE /api/tried => 0 140 140 -1 0",
+    );
+}

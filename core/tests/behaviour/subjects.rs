@@ -63,3 +63,16 @@ fn a_key_expires_with_its_last_usage() {
          EXISTS k => 0",
     );
 }
+
+#[test]
+fn clearing_a_penalty_brings_even_a_large_keys_expiry_forward() {
+    let rule = |n| format!("- {{resource: r{n}, limit: {{u: {{rate: 1/s, penalty: 30d}}}}}}\n");
+    let mut limiter = Simulated::with_rules(&format!(
+        "rules:\n{}",
+        (0..300).map(rule).collect::<String>()
+    ));
+    for number in (0..300).chain([0]) {
+        limiter.run(&format!("CL.CHECK k u RULE r{number}"));
+    }
+    limiter.check("PTTL k => 2592000000 \n CL.OVERRIDE k CLEAR => 1 \n PTTL k => 1000");
+}
