@@ -145,7 +145,9 @@ impl<'a> Trial<'a> {
         let visits: usize = calls.map(|call| call / self.subjects.len() + 1).sum();
         let most = visits * self.templates.len();
         let regained = self.started.elapsed().as_millis() as usize * limit / (PERIOD * 1000);
-        let expected = most.saturating_sub(regained * tally.allowed)..=most;
+        // redis-cell works `remaining` out from a rounded interval.
+        let slack = regained + usize::from(self.case.maker == Maker::Peer);
+        let expected = most.saturating_sub(slack * tally.allowed)..=most;
         let (name, used) = (&self.case.name, tally.used);
         assert!(
             expected.contains(&used),
