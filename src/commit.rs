@@ -5,7 +5,7 @@ use cellgate_core::{Plan, Result, Span, Write};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-#[inline]
+#[inline(always)]
 pub fn commit(
     context: &Context,
     plan: &Plan,
@@ -19,8 +19,8 @@ pub fn commit(
             key: &mut keys[*position],
             propagator,
         };
+        commit.key.mark_modified();
         commit.write(write)?;
-        commit.key.signal_modified();
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ pub fn decide_all(
     Ok(verdict)
 }
 
-#[inline]
+#[inline(always)]
 fn decide_clause(
     Clause { limit, request, .. }: &Clause,
     value: &Value,
@@ -76,14 +76,7 @@ fn decide_clause(
     };
     let mut write = None;
     let ruling = case.judge(|meter, ruling| {
-        write = value.with_meter(
-            tag,
-            meter,
-            &locks_after(ruling),
-            ruling.was_unused_at,
-            now,
-            plan,
-        );
+        write = value.with_meter(tag, meter, &locks_after(ruling), ruling, now, plan);
     })?;
     if write.is_none() && (ruling.penalty > 0 || value.locks_moved) && request.records() {
         write = value.with_locks(&locks_after(&ruling), now, plan)?;

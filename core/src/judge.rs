@@ -30,80 +30,80 @@ pub(crate) struct Ruling {
     pub penalty: Nanos,
     /// When the usage would have been gone without this call, or zero.
     pub was_unused_at: Nanos,
+    /// The wait until the usage is gone, whatever the locks.
+    pub drains_in: Nanos,
 }
 
 impl Case<'_> {
     /// Calls `record` with the meter, if that has changed and the request may write.
-    #[inline]
+    #[inline(always)]
     pub fn judge(&self, mut record: impl FnMut(&dyn Meter, &Ruling)) -> Result<Ruling> {
-        let &Case {
+        let limit = self.limit;
+        let reading = Reading {
             limit,
-            request,
-            body,
-            now,
-            ..
-        } = self;
-        let least = match request.mode {
-            Mode::UpTo => 1,
-            _ => request.quantity.max(1) as u64,
+            body: self.body,
+            now: self.now,
+            least: self.least().max(1),
         };
-        let decision = Decision {
-            limit: limit.capacity,
-            remaining: limit.capacity,
-            algorithm: Some(limit.algorithm),
-            ..Decision::UNLIMITED
-        };
-        let mut ruling = Ruling {
-            decision,
-            penalty: 0,
-            was_unused_at: 0,
-        };
-        (limit.algorithm.open)(
-            &Reading {
-                limit,
-                body,
-                now,
-                least,
+        let mut hearing = Hearing {
+            case: self,
+            record: &mut record,
+            ruling: Ruling {
+                decision: Decision {
+                    limit: limit.capacity,
+                    remaining: limit.capacity,
+                    algorithm: Some(limit.algorithm),
+                    ..Decision::UNLIMITED
+                },
+                penalty: 0,
+                was_unused_at: 0,
+                drains_in: 0,
             },
-            &mut |meter| {
-                if self.rule(meter, &mut ruling)? && request.records() {
-                    record(meter, &ruling);
-                }
-                Ok(())
-            },
-        )?;
-        Ok(ruling)
+        };
+        (limit.algorithm.open)(&reading, &mut hearing)?;
+        Ok(hearing.ruling)
     }
 
-    /// Returns whether the meter has changed.
+    /// The least that the call would take.
     #[inline]
-    fn rule(&self, meter: &mut dyn Meter, ruling: &mut Ruling) -> Result<bool> {
-        let Ruling {
-            decision,
-            penalty,
-            was_unused_at,
-        } = ruling;
-        let Request { quantity, mode, .. } = *self.request;
-        let amount = quantity.unsigned_abs();
-        let mut lock = match self.gate {
+    fn least(&self) -> u64 {
+        match self.request.mode {
+            Mode::UpTo => 1,
+            _ => self.request.quantity.max(0) as u64,
+        }
+    }
+}
+
+/// A case that is waiting for its algorithm's meter.
+pub(crate) struct Hearing<'a> {
+    case: &'a Case<'a>,
+    record: &'a mut dyn FnMut(&dyn Meter, &Ruling),
+    ruling: Ruling,
+}
+
+impl Hearing<'_> {
+    #[inline(always)]
+    pub fn rule(&mut self, meter: &mut impl Meter) -> Result<()> {
+        let (case, ruling) = (self.case, &mut self.ruling);
+        let Request { quantity, mode, .. } = *case.request;
+        let (decision, amount) = (&mut ruling.decision, quantity.unsigned_abs());
+        let mut lock = match case.gate {
             Gate::Open => 0,
             Gate::Locked(left) => left,
             Gate::Exempt => {
                 decision.exempt = true;
                 decision.taken = amount;
-                return Ok(false);
+                return Ok(());
             }
         };
         if quantity >= 0 && mode != Mode::Force {
-            let least = if mode == Mode::UpTo { 1 } else { amount };
-            let wait = if least > decision.limit {
-                NEVER
-            } else {
-                meter.wait_for(least)
+            let wait = match case.least() {
+                least if least > decision.limit => NEVER,
+                least => meter.wait_for(least),
             };
             if wait > 0 && wait != NEVER && lock == 0 && amount > 0 {
-                *penalty = self.request.penalty.unwrap_or(0);
-                lock = *penalty;
+                ruling.penalty = case.request.penalty.unwrap_or(0);
+                lock = ruling.penalty;
             }
             decision.limited = wait > 0 || lock > 0;
             decision.wait = if decision.limited {
@@ -112,9 +112,9 @@ impl Case<'_> {
                 meter.delay()
             };
         }
-        let applies = !decision.limited && self.pass == Pass::Apply && amount > 0;
-        if applies && !self.body.is_empty() {
-            *was_unused_at = after(self.now, meter.reset_after());
+        let applies = !decision.limited && case.pass == Pass::Apply && amount > 0;
+        if applies && !case.body.is_empty() {
+            ruling.was_unused_at = after(case.now, meter.reset_after());
         }
         if applies && quantity < 0 {
             meter.refund(amount);
@@ -126,13 +126,16 @@ impl Case<'_> {
             };
             meter.charge(decision.taken);
         }
-        let changed = applies || meter.was_adjusted();
-        if changed {
-            meter.check_bounds()?;
-        }
+        ruling.drains_in = meter.reset_after();
         decision.remaining = if lock > 0 { 0 } else { meter.remaining() };
-        decision.reset_after = meter.reset_after().max(lock);
-        Ok(changed)
+        decision.reset_after = ruling.drains_in.max(lock);
+        if applies || meter.was_adjusted() {
+            meter.check_bounds()?;
+            if case.request.records() {
+                (self.record)(meter, ruling);
+            }
+        }
+        Ok(())
     }
 }
 

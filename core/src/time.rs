@@ -76,6 +76,8 @@ pub(crate) fn format_duration(length: Nanos) -> String {
 pub(crate) fn wait_in(unit: Nanos, wait: Nanos) -> i64 {
     match wait {
         NEVER => -1,
+        // Division by a constant compiles to a multiplication.
+        _ if unit == SECOND => wait.div_ceil(SECOND) as i64,
         _ => wait.div_ceil(unit) as i64,
     }
 }

@@ -4,6 +4,7 @@
 
 use crate::algorithms::{Algorithm, Meter, THROTTLE, Usage};
 use crate::codec::{Reader, ensure};
+use crate::judge::Ruling;
 use crate::lock::Locks;
 use crate::plan::NewExpiry;
 use crate::time::{Nanos, after};
@@ -44,7 +45,7 @@ impl<'a> Value<'a> {
     }
 
     /// The body is not checked here; its algorithm does that.
-    #[inline]
+    #[inline(always)]
     pub fn read(bytes: &'a [u8], now: Nanos) -> Result<Value<'a>> {
         let Some(rest) = bytes.strip_prefix(&MAGIC) else {
             ensure(!bytes.is_empty())?;
@@ -106,15 +107,18 @@ impl<'a> Value<'a> {
         tag: u8,
         meter: &dyn Meter,
         locks: &Locks,
-        was_unused_at: Nanos,
+        ruling: &Ruling,
         now: Nanos,
         plan: &mut Plan,
     ) -> Option<Write> {
-        let reset_after = meter.reset_after();
+        let reset_after = ruling.drains_in;
         if reset_after == 0 {
             return self.without_usage(tag, locks, plan);
         }
-        let expiry = NewExpiry::of(was_unused_at, after(now, reset_after).max(locks.end()));
+        let expiry = NewExpiry::of(
+            ruling.was_unused_at,
+            after(now, reset_after).max(locks.end()),
+        );
         if self.has_room_for_locks {
             let start = plan.append(|out| write_header(out, tag, Some(locks))).start;
             if let Some(patch) = meter.patch(&mut plan.bytes) {

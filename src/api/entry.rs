@@ -2,7 +2,7 @@
 
 use super::context::{log_without_context, one_line};
 use super::field_names::free_field_names;
-use super::register::{WRITTEN_KEY, module_options, register};
+use super::register::{WRITTEN_KEY, register};
 use super::scan::free_rotating_cursor;
 use super::{Args, Context};
 use crate::commands::{COMMANDS, Command, FindKeys, Keys};
@@ -106,11 +106,9 @@ fn register_all(context: &Context) -> Result<(), String> {
     }
     const HANDLERS: [RedisModuleCmdFunc; 24] =
         handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
+    context.choose_options();
     // SAFETY: the context is that of the module's loading.
-    unsafe {
-        api!(RedisModule_SetModuleOptions)(context.raw(), module_options());
-        api!(RedisModule_RegisterInfoFunc)(context.raw(), Some(handle_info));
-    }
+    unsafe { api!(RedisModule_RegisterInfoFunc)(context.raw(), Some(handle_info)) };
     let hides_later_keys = context.may_find_keys_on_another_thread();
     if hides_later_keys && !context.has_command(c"EXISTS") {
         return Err("cellgate checks keys with EXISTS, which rename-command has taken away".into());

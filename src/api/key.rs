@@ -26,6 +26,7 @@ pub struct OpenKey<'a> {
     pub(super) raw: *mut RedisModuleKey,
     /// Asked once, so that all of a call's checks agree.
     may_grow: Cell<Option<bool>>,
+    is_modified: bool,
 }
 
 impl Context {
@@ -44,6 +45,7 @@ impl Context {
             name,
             raw,
             may_grow: Cell::new(None),
+            is_modified: false,
         }
     }
 }
@@ -52,7 +54,11 @@ impl Drop for OpenKey<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the key is open, or null, which the server accepts.
-        unsafe { api!(RedisModule_CloseKey)(self.raw) }
+        let close = || unsafe { api!(RedisModule_CloseKey)(self.raw) };
+        match self.is_modified {
+            true => self.context.signalling_on_close(close),
+            false => close(),
+        }
     }
 }
 
@@ -171,10 +177,9 @@ impl<'a> OpenKey<'a> {
         }
     }
 
-    /// Trips `WATCH` and client-side caches. Closing the key does not.
+    /// Makes closing the key trip `WATCH` and client-side caches.
     #[inline]
-    pub fn signal_modified(&self) {
-        // SAFETY: the context and the name are live.
-        unsafe { api!(RedisModule_SignalModifiedKey)(self.context.raw(), self.name.raw()) };
+    pub fn mark_modified(&mut self) {
+        self.is_modified = true;
     }
 }

@@ -5,6 +5,7 @@
 //! corrupts the AOF and the replication stream, and crashes the server, whatever the module does.
 //! There the commands declare their first key alone, and have the server check the rest as they run.
 
+use super::options::is_valkey;
 use super::{Args, Context};
 use cellgate_core::{Error, Result};
 use redis_module::raw::{self, RedisModuleString};
@@ -23,7 +24,7 @@ impl Context {
         };
         // Valkey does it only in a cluster, but can start its threads at any time.
         self.server_version() >= 0x0008_0000
-            && (super::register::is_valkey() && self.is_cluster() || has_io_threads())
+            && (is_valkey() && self.is_cluster() || has_io_threads())
     }
 
     /// What the server would have checked: ACLs, the slot, and that no key is on another node.

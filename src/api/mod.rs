@@ -20,6 +20,7 @@ mod field_names;
 mod global;
 mod key;
 mod later_keys;
+mod options;
 mod propagate;
 mod register;
 mod reply;

@@ -6,33 +6,11 @@ use crate::commands::{Command, Keys};
 use redis_module::raw::{
     self, RedisModuleCmdFunc, RedisModuleCommandArg, RedisModuleCommandKeySpec,
 };
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::CString;
 use std::ptr::null_mut;
 
 pub(super) const WRITTEN_KEY: u32 =
     raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_ACCESS | raw::REDISMODULE_CMD_KEY_UPDATE;
-
-/// A server turns some features off unless every module says that it can cope. This one can: its
-/// state is all in keys, and it propagates only built-in commands.
-pub(super) fn module_options() -> c_int {
-    /// `Replicate` need not look its command up each time, since loading has checked them all.
-    const VALKEY_SKIP_COMMAND_VALIDATION: u32 = 1 << 4;
-    const VALKEY_HANDLE_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
-    let mut options = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
-        | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
-    if is_valkey() {
-        options |= VALKEY_SKIP_COMMAND_VALIDATION | VALKEY_HANDLE_ATOMIC_SLOT_MIGRATION;
-    }
-    options as c_int
-}
-
-pub(super) fn is_valkey() -> bool {
-    let mut function = null_mut::<c_void>();
-    // SAFETY: the name is a C string, and `function` is a place for one pointer.
-    unsafe {
-        api!(RedisModule_GetApi)(c"ValkeyModule_Alloc".as_ptr(), (&raw mut function).cast()) == 0
-    }
-}
 
 pub(super) fn register(
     context: &Context,

@@ -8,6 +8,7 @@ use cellgate_core::syntax::{self, Style};
 use cellgate_core::{Decision, Mode, Result, Verdict, decide_all, decide_one};
 use smallvec::SmallVec;
 
+#[inline(never)]
 pub fn single(algorithm: &'static Algorithm, context: &Context, args: &Args) -> Result<()> {
     let syntax::SingleCall { clause, style } = &syntax::single(algorithm, args.words())?;
     let (state, now) = (&mut *STATE.get(context), now());
@@ -92,7 +93,7 @@ fn open_all<'a>(
 }
 
 /// The caller sends the `extra` elements that follow the five fields.
-#[inline]
+#[inline(always)]
 fn reply_fields(context: &Context, decision: &Decision, style: &Style, extra: usize) {
     let fields = decision.fields(style.unit);
     context.reply_array(fields.len() + extra);

@@ -18,7 +18,7 @@ pub static FIXED_WINDOW: Algorithm = Algorithm {
     shape: Shape::AlignedWindow,
     can_force: true,
     can_refund: true,
-    open: |reading, then| then(&mut FixedWindow::read(reading)?),
+    open: |reading, hearing| hearing.rule(&mut FixedWindow::read(reading)?),
     usage: |body, now| {
         let live = live_usage(body, now)?;
         let (used, reset_after) = live.map_or((0, 0), |(window, used)| (used, window.end - now));

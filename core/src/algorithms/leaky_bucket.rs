@@ -15,17 +15,7 @@ pub static LEAKY_BUCKET: Algorithm = Algorithm {
     shape: Shape::Bucket,
     can_force: false,
     can_refund: false,
-    open: |&Reading {
-               limit, body, now, ..
-           },
-           then| {
-        let delay = until_next_slot(body, now)?;
-        then(&mut LeakyBucket {
-            backlog: Backlog::of_time(limit, delay),
-            now,
-            delay,
-        })
-    },
+    open: |reading, hearing| hearing.rule(&mut LeakyBucket::read(reading)?),
     usage: |body, now| {
         Ok(Usage {
             used: None,
@@ -47,6 +37,17 @@ struct LeakyBucket<'a> {
     backlog: Backlog<'a>,
     now: Nanos,
     delay: Nanos,
+}
+
+impl<'a> LeakyBucket<'a> {
+    fn read(reading: &Reading<'a>) -> Result<Self> {
+        let delay = until_next_slot(reading.body, reading.now)?;
+        Ok(LeakyBucket {
+            backlog: Backlog::of_time(reading.limit, delay),
+            now: reading.now,
+            delay,
+        })
+    }
 }
 
 impl Meter for LeakyBucket<'_> {

@@ -18,6 +18,7 @@ pub use sliding_window::SLIDING_WINDOW;
 pub use throttle::THROTTLE;
 pub use token_bucket::TOKEN_BUCKET;
 
+use crate::judge::Hearing;
 use crate::number::MAX_UNITS;
 use crate::time::{CENTURY, Nanos};
 use crate::{Error, Limit, Mode, Request, Result};
@@ -54,8 +55,6 @@ impl Shape {
     }
 }
 
-type WithMeter<'a> = &'a mut dyn FnMut(&mut dyn Meter) -> Result<()>;
-
 pub struct Algorithm {
     pub name: &'static str,
     /// Names the algorithm in stored values, so it never changes.
@@ -63,8 +62,8 @@ pub struct Algorithm {
     pub shape: Shape,
     pub can_force: bool,
     pub can_refund: bool,
-    /// Hands the meter to a callback, which keeps meters of any size off the heap.
-    pub(crate) open: fn(&Reading, WithMeter) -> Result<()>,
+    /// Makes the meter and hands it to the hearing, which is thereby compiled for each algorithm.
+    pub(crate) open: fn(&Reading, &mut Hearing) -> Result<()>,
     /// The usage in a body, under the parameters stored with it.
     pub(crate) usage: fn(body: &[u8], now: Nanos) -> Result<Usage>,
 }

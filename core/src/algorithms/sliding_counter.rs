@@ -14,7 +14,7 @@ pub static SLIDING_COUNTER: Algorithm = Algorithm {
     shape: Shape::Window,
     can_force: true,
     can_refund: true,
-    open: |reading, then| then(&mut SlidingCounter::read(reading)?),
+    open: |reading, hearing| hearing.rule(&mut SlidingCounter::read(reading)?),
     usage: |body, now| {
         let (counts, _) = Counts::settle(body, now)?;
         Ok(Usage {

@@ -16,7 +16,7 @@ pub static THROTTLE: Algorithm = Algorithm {
     shape: Shape::Burst,
     can_force: false,
     can_refund: true,
-    open: |reading, then| then(&mut Throttle::read(reading)?),
+    open: |reading, hearing| hearing.rule(&mut Throttle::read(reading)?),
     usage: |body, now| {
         Ok(Usage {
             used: None,
@@ -28,6 +28,7 @@ pub static THROTTLE: Algorithm = Algorithm {
 
 const DIGITS: usize = 19;
 
+#[inline]
 fn owed(body: &[u8], now: Nanos) -> Result<Nanos> {
     if body.is_empty() {
         return Ok(0);

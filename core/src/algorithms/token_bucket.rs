@@ -16,7 +16,7 @@ pub static TOKEN_BUCKET: Algorithm = Algorithm {
     shape: Shape::Bucket,
     can_force: true,
     can_refund: true,
-    open: |reading, then| then(&mut TokenBucket::read(reading)?),
+    open: |reading, hearing| hearing.rule(&mut TokenBucket::read(reading)?),
     usage: |body, now| {
         let Stored {
             scaled,

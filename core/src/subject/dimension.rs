@@ -118,9 +118,9 @@ impl DimensionCase<'_> {
                 now,
                 pass,
             };
-            let ruling = case.judge(|meter, _| {
+            let ruling = case.judge(|meter, ruling| {
                 changed = true;
-                let unused_at = after(now, meter.reset_after());
+                let unused_at = after(now, ruling.drains_in);
                 if unused_at > now {
                     Record::write(id, unused_at, &mut plan.bytes, |out| meter.save(out));
                     tally.unused_at = tally.unused_at.max(unused_at);

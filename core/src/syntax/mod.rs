@@ -64,7 +64,7 @@ impl<'a> Words<'a, '_> {
     }
 
     /// No keyword starts as a number does.
-    #[inline]
+    #[inline(always)]
     fn quantity(&mut self) -> Result<i64> {
         match self.0.first() {
             Some([b'0'..=b'9' | b'-' | b'+' | b'.', ..]) => {

@@ -24,7 +24,7 @@ pub static SLIDING_WINDOW: Algorithm = Algorithm {
     shape: Shape::LoggedWindow,
     can_force: true,
     can_refund: true,
-    open: |reading, then| then(&mut SlidingWindow::read(reading)?),
+    open: |reading, hearing| hearing.rule(&mut SlidingWindow::read(reading)?),
     usage: |body, now| {
         let entries = Entries::settle(body, now)?;
         Ok(Usage {
