@@ -1,10 +1,12 @@
 //! Finding the pattern that matches a resource: an exact one, else the longest prefix.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 #[derive(Debug)]
 struct Prefix {
-    text: Box<[u8]>,
+    /// Inline, so that a step of the search is one cache miss and not two.
+    text: SmallVec<[u8; 32]>,
     /// The longest other prefix that this one starts with.
     parent: Option<usize>,
     id: usize,
