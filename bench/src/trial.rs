@@ -146,7 +146,10 @@ impl<'a> Trial<'a> {
         let most = visits * self.templates.len();
         let regained = self.started.elapsed().as_millis() as usize * limit / (PERIOD * 1000);
         // redis-cell works `remaining` out from a rounded interval.
-        let slack = regained + usize::from(self.case.maker == Maker::Peer);
+        let slack = match self.case.maker {
+            Maker::Peer => regained + limit.div_ceil(10_000),
+            _ => regained,
+        };
         let expected = most.saturating_sub(slack * tally.allowed)..=most;
         let (name, used) = (&self.case.name, tally.used);
         assert!(

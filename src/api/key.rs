@@ -13,6 +13,18 @@ const READ: c_int = raw::REDISMODULE_READ as c_int;
 const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
 const NO_EXPIRY: i64 = -1;
 
+const CACHE_LINE: usize = 64;
+
+/// The server is still waiting for a value's first cache line, so the second can come meanwhile.
+#[inline]
+fn prefetch(_address: *const std::ffi::c_char) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Access {
     Read,
@@ -75,6 +87,7 @@ impl Key for OpenKey<'_> {
                 raw::REDISMODULE_KEYTYPE_STRING => {
                     let mut length = 0;
                     let bytes = api!(RedisModule_StringDMA)(self.raw, &mut length, READ);
+                    prefetch(bytes.wrapping_add(CACHE_LINE));
                     Content::String(std::slice::from_raw_parts(bytes.cast(), length))
                 }
                 raw::REDISMODULE_KEYTYPE_HASH => Content::Hash {

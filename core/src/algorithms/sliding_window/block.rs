@@ -56,7 +56,7 @@ impl Mark {
     }
 
     /// The mark after the next entry of the block, if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn next(&self, block: &Block) -> Option<Mark> {
         let mut offset = self.offset;
         let weight = read_varint(block, &mut offset).filter(|&weight| weight > 0)?;
@@ -93,7 +93,7 @@ impl Mark {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_varint(block: &Block, offset: &mut usize) -> Option<u64> {
     let (mut value, mut shift) = (0, 0);
     loop {

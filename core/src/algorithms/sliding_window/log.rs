@@ -42,7 +42,9 @@ pub(super) struct Found {
 }
 
 impl<'a> Log<'a> {
-    pub fn read(mut reader: Reader<'a>) -> Result<Log<'a>> {
+    /// Fills an empty log.
+    #[inline]
+    pub fn load(&mut self, mut reader: Reader<'a>) -> Result<()> {
         let table = match reader.bytes(1)? {
             [PACKED] => None,
             [RING] => Some(reader.bytes(Runs::SIZE)?),
@@ -50,18 +52,12 @@ impl<'a> Log<'a> {
         };
         let (slots, rest) = reader.0.as_chunks();
         ensure(rest.is_empty() && slots.len() <= MAX_SLOTS)?;
-        let runs = match table {
-            Some(table) => Runs::read(table, slots.len())?,
-            None => Runs::packed(slots.len()),
-        };
-        Ok(Log {
-            slots,
-            is_ring: table.is_some(),
-            runs,
-            first: 0,
-            end: runs.len(),
-            edited: None,
-        })
+        match table {
+            Some(table) => self.runs = Runs::read(table, slots.len())?,
+            None => self.runs.push(0, slots.len() as u32),
+        }
+        (self.slots, self.is_ring, self.end) = (slots, table.is_some(), self.runs.len());
+        Ok(())
     }
 
     fn len(&self) -> usize {
@@ -72,6 +68,7 @@ impl<'a> Log<'a> {
     fn block(&self, position: usize) -> &Block {
         match &self.edited {
             Some(block) if self.first + position == self.end => block,
+            _ if !self.is_ring => &self.slots[self.first + position],
             _ => &self.slots[self.runs.slot(self.first + position)],
         }
     }
@@ -102,7 +99,7 @@ impl<'a> Log<'a> {
         Some(found)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_in(&self, position: usize, matches: impl Fn(&Mark) -> bool) -> Found {
         let block = self.block(position);
         let mut before = Mark::start_of(block);

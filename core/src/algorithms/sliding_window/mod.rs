@@ -9,7 +9,7 @@ mod block;
 mod log;
 mod ring;
 
-use super::{Algorithm, Meter, Patch, Reading, Shape, Usage, check_used};
+use super::{Algorithm, Meter, Patch, Shape, Usage, check_used};
 use crate::codec::{Reader, ensure, put_words, words};
 use crate::limit::Resolution;
 use crate::number::MAX_UNITS;
@@ -24,9 +24,19 @@ pub static SLIDING_WINDOW: Algorithm = Algorithm {
     shape: Shape::LoggedWindow,
     can_force: true,
     can_refund: true,
-    open: |reading, hearing| hearing.rule(&mut SlidingWindow::read(reading)?),
+    // The meter is filled in place, because it is large enough for moving it to show.
+    open: |reading, hearing| {
+        let mut window = SlidingWindow {
+            limit: reading.limit,
+            entries: Entries::default(),
+            now: reading.now,
+        };
+        window.load(reading.body)?;
+        hearing.rule(&mut window)
+    },
     usage: |body, now| {
-        let entries = Entries::settle(body, now)?;
+        let mut entries = Entries::default();
+        entries.load(body, now)?;
         Ok(Usage {
             used: Some(entries.used()),
             reset_after: entries.reset_after(now),
@@ -63,25 +73,23 @@ struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    /// The stored entries that are live under the stored window.
-    fn settle(body: &'a [u8], now: Nanos) -> Result<Entries<'a>> {
+    /// Takes the stored entries that are live under the stored window.
+    #[inline(always)]
+    fn load(&mut self, body: &'a [u8], now: Nanos) -> Result<()> {
         let mut reader = Reader(body);
-        let [window, expired, newest_time, newest_total] = words(reader.bytes(HEAD_SIZE)?)?;
-        let closed = Log::read(reader)?;
-        let mut entries = Entries {
-            window,
-            expired,
-            newest_time,
-            newest_total,
-            closed,
-            ..Entries::default()
-        };
-        ensure((MILLISECOND..=CENTURY).contains(&window) && entries.used() <= MAX_UNITS)?;
-        if newest_time > now {
-            entries.move_future_back(now);
+        [
+            self.window,
+            self.expired,
+            self.newest_time,
+            self.newest_total,
+        ] = words(reader.bytes(HEAD_SIZE)?)?;
+        self.closed.load(reader)?;
+        ensure((MILLISECOND..=CENTURY).contains(&self.window) && self.used() <= MAX_UNITS)?;
+        if self.newest_time > now {
+            self.move_future_back(now);
         }
-        entries.expire(now);
-        Ok(entries)
+        self.expire(now);
+        Ok(())
     }
 
     fn used(&self) -> u64 {
@@ -149,25 +157,18 @@ struct SlidingWindow<'a> {
 }
 
 impl<'a> SlidingWindow<'a> {
-    fn read(
-        &Reading {
-            limit, body, now, ..
-        }: &Reading<'a>,
-    ) -> Result<Self> {
-        let mut entries = match body {
-            [] => Entries::default(),
-            _ => Entries::settle(body, now)?,
-        };
-        if entries.window != limit.period {
-            entries.was_adjusted |= entries.used() > 0;
-            entries.window = limit.period;
-            entries.expire(now);
+    #[inline]
+    fn load(&mut self, body: &'a [u8]) -> Result<()> {
+        let entries = &mut self.entries;
+        if !body.is_empty() {
+            entries.load(body, self.now)?;
         }
-        Ok(SlidingWindow {
-            limit,
-            entries,
-            now,
-        })
+        if entries.window != self.limit.period {
+            entries.was_adjusted |= entries.used() > 0;
+            entries.window = self.limit.period;
+            entries.expire(self.now);
+        }
+        Ok(())
     }
 
     /// Closes the newest entry, unless a charge made now belongs in it.

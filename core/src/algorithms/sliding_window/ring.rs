@@ -56,7 +56,8 @@ impl Runs {
         }
     }
 
-    fn push(&mut self, start: u32, length: u32) {
+    #[inline]
+    pub fn push(&mut self, start: u32, length: u32) {
         if length > 0 {
             self.runs[self.count] = Run { start, length };
             self.count += 1;
