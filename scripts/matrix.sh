@@ -38,23 +38,23 @@ for server in "${servers[@]}"; do
     if [ "$server" = system ]; then
         scripts/provide.sh valgrind
         CELLGATE_SERVER=redis-server
-        selection=()
+        valgrind=()
     else
         CELLGATE_SERVER=$(scripts/server.sh "$server")
         # Valgrind is slow, and the library under it is the same on every server.
-        selection=(--skip valgrind)
+        valgrind=(--skip valgrind)
     fi
     export CELLGATE_SERVER CELLGATE_SERVER_ARGS=
     "$CELLGATE_SERVER" --version
     run "$server:" server
     run "$server:" durability
-    run "$server:" robustness ${selection[@]+"${selection[@]}"}
+    run "$server:" robustness ${valgrind[@]+"${valgrind[@]}"}
 
     # Redis 8 and Valkey always read in their threads too, and ignore the second setting.
     CELLGATE_SERVER_ARGS="--io-threads 2 --io-threads-do-reads yes"
     run "$server with io-threads:" server
     run "$server with io-threads:" durability
-    run "$server with io-threads:" robustness access::
+    run "$server with io-threads:" robustness --skip valgrind
 done
 
 printf '%s\n' "${results[@]}"

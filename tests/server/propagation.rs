@@ -78,3 +78,18 @@ fn only_a_change_is_propagated_and_trips_watch() {
         assert!(changes("CL.OVERRIDE k DENY 1d") && changes("DEL k"));
     }
 }
+
+#[test]
+fn a_charge_invalidates_a_clients_cached_copy() {
+    let server = server();
+    let (mut client, mut reader) = (server.client(), server.resp3_client());
+    reader.check("CLIENT TRACKING on => OK");
+    for call in every_limit("1") {
+        client.check("FLUSHALL");
+        reader.run("CL.INSPECT k");
+        client.run(&format!("{call} PEEK"));
+        assert_eq!(client.info("tracking_total_keys"), "1", "{call}");
+        client.run(&call);
+        assert_eq!(client.info("tracking_total_keys"), "0", "{call}");
+    }
+}

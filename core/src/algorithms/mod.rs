@@ -185,7 +185,7 @@ pub(crate) struct Patch {
 
 fn check_used(used: u64) -> Result<()> {
     if used > MAX_UNITS {
-        let message = format_args!("the call would leave more than {MAX_UNITS} units used");
+        let message = format!("the call would leave more than {MAX_UNITS} units used");
         return Err(Error::invalid(message));
     }
     Ok(())

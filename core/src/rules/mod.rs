@@ -202,9 +202,10 @@ impl Rules {
     /// Returns the rule's scale.
     pub fn report(&mut self, report: &MetricReport, now: Nanos) -> Result<Scale> {
         let mut rules = self.targets(report.resource)?;
-        let name = Quoted(rules[0].resource.as_bytes()).to_string();
-        rules.retain(|rule| rule.scaling.policy().is_some());
-        if rules.is_empty() {
+        // The sort is stable: the enforced rule stays first unless only the shadow one is dynamic.
+        rules.sort_by_key(|rule| rule.scaling.policy().is_none());
+        let name = Quoted(rules[0].resource.as_bytes());
+        if rules[0].scaling.policy().is_none() {
             let cause = format!("the rule {name} is not dynamic");
             return Err(Error::invalid(cause));
         }

@@ -145,3 +145,17 @@ fn a_shadow_rule_is_scaled_too_and_never_in_place_of_an_enforced_one() {
          CL.CHECK k u 0 RULE /api/tried => 0 140 140 -1 0",
     );
 }
+
+#[test]
+fn a_report_names_the_shadow_rule_if_only_that_is_dynamic() {
+    Simulated::with_rules(
+        "rules:
+          - {resource: /p/*, limit: {u: 9/m}}
+          - {resource: /p/x, limit: {u: 9/m}, shadow: true, dynamic: {threshold: {cpu: 1}}}",
+    )
+    .check(
+        "CL.REPORT /p/x disk 9 => ERR the rule '/p/x' has no threshold
+         CL.REPORT /p/x cpu 9 \n sleep 10 \n CL.REPORT /p/x cpu 9 => 700
+         CL.CHECK k u 0 RULE /p/x => 0 9 9 -1 0",
+    );
+}
