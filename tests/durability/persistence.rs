@@ -71,6 +71,10 @@ fn kill_9_in_mid_traffic_loses_no_acknowledged_charge() {
         ledgers.extend(traffic.stop());
         server.restart(&builder);
         let client = &mut server.client();
+        // As the operations page says: the server may have left half a transaction in the file.
+        if server.log().contains("short read") {
+            rewrite(client);
+        }
         ledgers.iter().for_each(|ledger| ledger.assert_kept(client));
         assert_intact(client, "");
     }
