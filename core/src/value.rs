@@ -141,9 +141,12 @@ impl<'a> Value<'a> {
     /// The write that stores `locks`, and leaves the usage as it is.
     pub fn with_locks(&self, locks: &Locks, now: Nanos, plan: &mut Plan) -> Result<Option<Write>> {
         const MAX_REWRITTEN_BODY: usize = 320;
+        let usage = self.usage(now)?;
         // The body keeps its time, so after a clock step its usage drains from then, not from now.
-        let now = now.max(self.usage(now)?.written_at);
-        let reset_after = self.usage(now)?.reset_after;
+        let (now, reset_after) = match usage.written_at {
+            later if later > now => (later, self.usage(later)?.reset_after),
+            _ => (now, usage.reset_after),
+        };
         if reset_after == 0 {
             return Ok(self.without_usage(self.tag, locks, plan));
         }

@@ -20,6 +20,11 @@ impl Context {
         self.0
     }
 
+    pub(super) fn flags(&self) -> u32 {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_GetContextFlags)(self.0) as u32 }
+    }
+
     /// Whether the server is over `maxmemory` and may not evict. The commands are not flagged
     /// `deny-oom`, because existing keys must still be decided.
     pub fn is_out_of_memory(&self) -> bool {
@@ -27,8 +32,7 @@ impl Context {
         const UNCHECKED: u32 = raw::REDISMODULE_CTX_FLAGS_EVICT
             | raw::REDISMODULE_CTX_FLAGS_REPLICATED
             | raw::REDISMODULE_CTX_FLAGS_LOADING;
-        // SAFETY: the context is live.
-        let flags = unsafe { api!(RedisModule_GetContextFlags)(self.0) } as u32;
+        let flags = self.flags();
         flags & raw::REDISMODULE_CTX_FLAGS_OOM != 0 && flags & UNCHECKED == 0
     }
 

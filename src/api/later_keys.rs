@@ -60,9 +60,7 @@ impl Context {
     }
 
     fn is_cluster(&self) -> bool {
-        // SAFETY: the context is live.
-        let flags = unsafe { api!(RedisModule_GetContextFlags)(self.raw()) } as u32;
-        flags & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
+        self.flags() & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
     }
 
     /// The error is the `errno` with which the server refused the command.
