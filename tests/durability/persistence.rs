@@ -94,7 +94,13 @@ fn an_aof_holds_only_built_in_commands_and_keeps_usage() {
     let builder = with_aof("no");
     let mut server = builder.clone().start();
     populate(&mut server.client(), "");
-    let commands = String::from_utf8_lossy(&aof(&server)).to_uppercase();
+    // The server holds writes back while an fsync is slow.
+    server.client().check("INCR end-of-file");
+    let mut commands = String::new();
+    wait_until("the file has every write", || {
+        commands = String::from_utf8_lossy(&aof(&server)).to_uppercase();
+        commands.contains("END-OF-FILE")
+    });
     for name in ["SET", "SETRANGE", "HSET", "PEXPIREAT", "PERSIST", "DEL"] {
         assert!(commands.contains(&format!("\n{name}\r")), "no {name}");
     }
@@ -157,8 +163,9 @@ fn an_aof_keeps_a_large_window_whose_earlier_expiry_has_passed() {
     let (refund, charge) = (large_call("", "plain", -1), large_call("", "plain", 1));
     let lines = [
         "MULTI",
-        "PEXPIRE large:plain 1",
-        "SET witness 1 PX 1",
+        // Redis deletes the key if the time passes while PEXPIRE runs, as a millisecond can.
+        "PEXPIRE large:plain 3000",
+        "SET witness 1 PX 3000",
         &refund,
         &charge,
         "EXEC",

@@ -6,7 +6,7 @@ use cellgate_testkit::workload::{Windows, Workload, assert_spent, lasting_calls,
 use cellgate_testkit::{Client, Reply, Server, library, script, wait_until};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use tempfile::TempDir;
 
 const THIS_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -99,10 +99,13 @@ fn callers_that_reconnect_get_no_error_and_no_free_call_from_an_upgrade() {
     let (next, installation) = (&*next_build::LIBRARY, Installation::start());
     let (port, calls) = (installation.server.port(), counting_calls(30_000));
     let commands: Vec<_> = calls.iter().map(|call| script::split(call)).collect();
-    let (rounds, done) = (AtomicI64::new(0), AtomicBool::new(false));
+    // Each upgrade has its own share of the limit, so that a slow one cannot use up all of it.
+    const ROUNDS_PER_UPGRADE: i64 = 4000;
+    let (rounds, most_rounds) = (AtomicI64::new(0), AtomicI64::new(0));
+    let has_rounds_left = || rounds.load(SeqCst) < most_rounds.load(SeqCst);
     let call_until_closed = || -> redis::RedisResult<()> {
         let mut client = Client::connect(port, "")?;
-        while !done.load(SeqCst) && rounds.load(SeqCst) < 20_000 {
+        while has_rounds_left() {
             for command in &commands {
                 let reply = client.try_call(command)?;
                 assert!(reply.matches("0 * * * *"), "{reply}");
@@ -117,14 +120,18 @@ fn callers_that_reconnect_get_no_error_and_no_free_call_from_an_upgrade() {
                 for (build, version) in [(&**next, next_build::VERSION), (library(), THIS_VERSION)]
                 {
                     let seen = rounds.load(SeqCst);
+                    most_rounds.store(seen + ROUNDS_PER_UPGRADE, SeqCst);
                     wait_until("a caller is served", || rounds.load(SeqCst) > seen);
                     installation.upgrade(build, version);
                 }
             }
-            done.store(true, SeqCst);
+            most_rounds.store(0, SeqCst);
         });
         while !upgrades.is_finished() {
-            drop(call_until_closed());
+            match has_rounds_left() {
+                true => drop(call_until_closed()),
+                false => std::thread::yield_now(),
+            }
         }
     });
     let mut client = installation.server.client();
