@@ -1,6 +1,5 @@
 //! What the server can tell a command, or the module as it loads.
 
-use super::ServerString;
 use cellgate_core::time::{Nanos, SECOND};
 use redis_module::raw::{self, RedisModuleCtx};
 use std::ffi::{CStr, CString};
@@ -40,54 +39,6 @@ impl Context {
     pub fn server_version(&self) -> i32 {
         // SAFETY: the function takes nothing, and is tested for first.
         unsafe { raw::RedisModule_GetServerVersion.map_or(0, |version| version()) }
-    }
-
-    /// False for a command that `rename-command` has taken away.
-    pub fn has_command(&self, name: &CStr) -> bool {
-        let name = ServerString::new(name.to_bytes());
-        let (mut argv, mut count) = ([name.raw()], 0);
-        // SAFETY: `argv` holds one live string. The commands asked about all need more, so the
-        // server returns null, and says why in errno.
-        unsafe { api!(RedisModule_GetCommandKeys)(self.0, argv.as_mut_ptr(), 1, &mut count) };
-        std::io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
-    }
-
-    /// Runs a built-in command, and returns the strings in its reply. `None` if it fails, or has
-    /// been renamed.
-    pub fn call(&self, command: &CStr, args: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
-        let args: Vec<_> = args.iter().map(|arg| ServerString::new(arg)).collect();
-        // SAFETY: the format matches the array and its length. The reply is read within its
-        // length, and its strings are copied before it is freed.
-        unsafe {
-            let reply = api!(RedisModule_Call)(
-                self.0,
-                command.as_ptr(),
-                c"v".as_ptr(),
-                args.as_ptr(),
-                args.len(),
-            );
-            if reply.is_null() {
-                return None;
-            }
-            let text = |reply| {
-                let mut length = 0;
-                let bytes = api!(RedisModule_CallReplyStringPtr)(reply, &mut length);
-                (!bytes.is_null())
-                    .then(|| std::slice::from_raw_parts(bytes.cast(), length).to_vec())
-            };
-            let element = |position| text(api!(RedisModule_CallReplyArrayElement)(reply, position));
-            let strings = match api!(RedisModule_CallReplyType)(reply) as isize {
-                raw::REDISMODULE_REPLY_ERROR => None,
-                raw::REDISMODULE_REPLY_ARRAY => Some(
-                    (0..api!(RedisModule_CallReplyLength)(reply))
-                        .filter_map(element)
-                        .collect(),
-                ),
-                _ => Some(text(reply).into_iter().collect()),
-            };
-            api!(RedisModule_FreeCallReply)(reply);
-            strings
-        }
     }
 
     pub fn log_notice(&self, message: &str) {

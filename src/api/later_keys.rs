@@ -8,7 +8,7 @@
 use super::options::is_valkey;
 use super::{Args, Context};
 use cellgate_core::{Error, Result};
-use redis_module::raw::{self, RedisModuleString};
+use redis_module::raw;
 use smallvec::SmallVec;
 use std::ffi::CStr;
 
@@ -44,9 +44,10 @@ impl Context {
         }
         for &key in later {
             // A dry run as the caller, with the key first and enough words for the arity.
-            match self.try_call(command, c"CDEv", &[key; 4]) {
+            // SAFETY: the format is right, and the key is a live string.
+            match unsafe { self.call_with_flags(command, c"CDEv", &[key; 4]) } {
                 // A primary's stream and the AOF have no user.
-                Ok(()) | Err(libc::ENOTSUP) => {}
+                Ok(_) | Err(libc::ENOTSUP) => {}
                 Err(libc::EACCES) => return Err(NO_PERMISSION),
                 Err(_) if is_spread => return Err(TRY_AGAIN),
                 Err(_) => return Err(Error::invalid("the server would not check the keys")),
@@ -54,43 +55,13 @@ impl Context {
         }
         // While the slot moves, a key that is missing here may be on the other node.
         if is_spread && !keys.iter().all(exists) {
-            self.try_call(c"EXISTS", c"Ev", &keys).or(Err(TRY_AGAIN))?;
+            // SAFETY: the format is right, and the keys are live strings.
+            unsafe { self.call_with_flags(c"EXISTS", c"Ev", &keys) }.or(Err(TRY_AGAIN))?;
         }
         Ok(())
     }
 
     fn is_cluster(&self) -> bool {
         self.flags() & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
-    }
-
-    /// The error is the `errno` with which the server refused the command.
-    fn try_call(
-        &self,
-        command: &CStr,
-        format: &CStr,
-        args: &[*mut RedisModuleString],
-    ) -> Result<(), i32> {
-        // SAFETY: each format has one value, an array of live strings and its length. A dry run
-        // that passes has no reply; any other is freed after its last use.
-        unsafe {
-            let call = api!(RedisModule_Call);
-            let reply = call(
-                self.raw(),
-                command.as_ptr(),
-                format.as_ptr(),
-                args.as_ptr(),
-                args.len(),
-            );
-            let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or(0);
-            if reply.is_null() {
-                return Ok(());
-            }
-            let kind = api!(RedisModule_CallReplyType)(reply) as isize;
-            api!(RedisModule_FreeCallReply)(reply);
-            match kind {
-                raw::REDISMODULE_REPLY_ERROR => Err(errno),
-                _ => Ok(()),
-            }
-        }
     }
 }

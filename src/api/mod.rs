@@ -14,6 +14,7 @@ macro_rules! api {
 
 mod args;
 mod argument_docs;
+mod call;
 mod context;
 mod entry;
 mod field_names;
