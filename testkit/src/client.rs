@@ -50,6 +50,14 @@ impl Client {
         script::check(lines, |line| self.run(line));
     }
 
+    /// Covers every key and value, and which keys expire.
+    #[track_caller]
+    pub fn digest(&mut self) -> String {
+        let digest = self.run("DEBUG DIGEST").to_string();
+        assert_eq!(digest.len(), 40, "{digest}");
+        digest
+    }
+
     /// One field of `INFO everything`.
     #[track_caller]
     pub fn info(&mut self, field: &str) -> String {

@@ -11,12 +11,14 @@ mod reply;
 pub mod script;
 mod server;
 mod simulated;
+mod topology;
 pub mod workload;
 
 pub use client::Client;
 pub use reply::Reply;
 pub use server::{Builder, Server, free_port};
 pub use simulated::Simulated;
+pub use topology::SLOTS;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

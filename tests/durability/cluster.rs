@@ -1,7 +1,7 @@
 //! Routing and failover in a cluster.
 
 use crate::fixture::{assert_mirrors, keys, populate};
-use crate::shards::{PATIENT_TIMEOUT_MS, Router, Shards, TAGS, moved, wait_until_serving};
+use crate::shards::{PATIENT_TIMEOUT_MS, Router, Shards, TAGS, moved};
 use crate::traffic::Crash;
 use cellgate_testkit::workload::{self, ALGORITHMS, Windows, Workload, lasting};
 use cellgate_testkit::{Reply, Server, script, wait_until};
@@ -113,7 +113,7 @@ fn spent_callers_stay_spent_and_bans_stay_after_a_cluster_failover() {
         client.info("role") == "master"
     });
     set_timeout(PATIENT_TIMEOUT_MS);
-    wait_until_serving(successor);
+    successor.wait_until_cluster_is_up();
 
     crash.assert_survived_by(successor);
     let redirection = Reply::Error(moved(tag, successor));

@@ -96,13 +96,6 @@ fn add_entries(client: &mut Client, prefix: &str, entries: i64) {
     }
 }
 
-/// Covers every key and value, and which keys expire.
-pub fn digest(server: &Server) -> String {
-    let digest = server.client().run("DEBUG DIGEST").to_string();
-    assert_eq!(digest.len(), 40, "{digest}");
-    digest
-}
-
 /// All that a server stores.
 #[derive(Debug, PartialEq)]
 pub struct Contents {
@@ -125,7 +118,7 @@ impl Contents {
         };
         Contents {
             expiry_times: keys.into_iter().map(with_expiry).collect(),
-            digest: digest(server),
+            digest: client.digest(),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! A server hands calls to its I/O threads only under load, so turning them on is not enough.
 
 use crate::fixture::{count, node};
-use crate::shards::{SLOTS, add_slots, wait_until_serving};
 use crate::traffic::Traffic;
 use cellgate_testkit::wait_until;
 
@@ -15,8 +14,7 @@ fn calls_that_io_threads_read_are_counted_and_propagated_exactly() {
         .config("io-threads 2")
         .config("io-threads-do-reads yes")
         .start();
-    add_slots(&server, 0..SLOTS);
-    wait_until_serving(&server);
+    server.serve_every_slot();
     let client = &mut server.client();
     // Only Valkey has this setting. It makes the threads spin, so it is not on for long.
     client.run("CONFIG SET io-threads-always-active yes");

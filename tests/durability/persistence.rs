@@ -1,6 +1,6 @@
 //! RDB, AOF and DUMP.
 
-use crate::fixture::{Contents, assert_intact, churn, digest, keys, large_call, node, populate};
+use crate::fixture::{Contents, assert_intact, churn, keys, large_call, node, populate};
 use crate::traffic::Traffic;
 use cellgate_testkit::{Builder, Client, Server, script, wait_until};
 use std::fs;
@@ -189,7 +189,7 @@ fn dump_and_restore_keep_usage_even_through_a_server_without_the_module() {
             let restore = [b"RESTORE", key.as_bytes(), ttl.as_bytes(), value.bytes()];
             assert_eq!(to.call(&restore).to_string(), "OK");
         }
-        assert_eq!(digest(&pair[1]), digest(&pair[0]));
+        assert_eq!(pair[1].client().digest(), pair[0].client().digest());
     }
     assert_intact(&mut servers[2].client(), "");
 }

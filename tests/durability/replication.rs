@@ -1,8 +1,7 @@
 //! A replica holds what its primary holds, whether or not it has the module.
 
 use crate::fixture::{
-    assert_intact, assert_mirrors, catch_up, churn, count, digest, large_call, node, populate,
-    replica_of,
+    assert_intact, assert_mirrors, catch_up, churn, count, large_call, node, populate, replica_of,
 };
 use cellgate_testkit::workload::{self, Windows, Workload};
 use cellgate_testkit::{Server, wait_until};
@@ -76,7 +75,7 @@ fn replicas_follow_windows_that_drain_meanwhile() {
         }
         for replica in &replicas {
             catch_up(&primary, replica);
-            assert_eq!(digest(replica), digest(&primary));
+            assert_eq!(replica.client().digest(), primary.client().digest());
         }
     }
 }
@@ -111,7 +110,7 @@ fn a_partial_resync_brings_what_was_written_while_no_replica_was_attached() {
     workload::spend(client, "away:");
     assert_eq!(count(client, "connected_slaves"), 0);
     for replica in &replicas {
-        assert_ne!(digest(replica), digest(&primary));
+        assert_ne!(replica.client().digest(), primary.client().digest());
         replica.client().check(r#"CONFIG SET masterauth """#);
     }
 

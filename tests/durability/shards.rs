@@ -1,11 +1,9 @@
 //! A cluster of three primaries with a replica each, and a client that follows its redirections.
 
 use crate::fixture::{catch_up, node};
-use cellgate_testkit::{Client, Reply, Server, wait_until};
+use cellgate_testkit::{Client, Reply, SLOTS, Server, wait_until};
 use std::collections::HashMap;
-use std::ops::Range;
 
-pub const SLOTS: usize = 16_384;
 /// Hash tags that lie in the first, the second and the third primary's slots.
 pub const TAGS: [&str; 3] = ["{b}", "{c}", "{a}"];
 /// Long enough that a busy machine causes no failover.
@@ -37,7 +35,7 @@ impl Shards {
             catch_up(primary, replica);
         }
         for node in shards.nodes() {
-            wait_until_serving(node);
+            node.wait_until_cluster_is_up();
             wait_for_listing(node, "slave ", 3);
         }
         shards
@@ -57,7 +55,7 @@ impl Shards {
             node.client().check(&set_epoch);
         }
         for (third, primary) in self.primaries.iter().enumerate() {
-            add_slots(primary, SLOTS * third / 3..SLOTS * (third + 1) / 3);
+            primary.add_slots(SLOTS * third / 3..SLOTS * (third + 1) / 3);
         }
     }
 
@@ -75,26 +73,12 @@ impl Shards {
     }
 }
 
-pub fn add_slots(node: &Server, slots: Range<usize>) {
-    let slots: Vec<_> = slots.map(|slot| slot.to_string()).collect();
-    let add = format!("CLUSTER ADDSLOTS {} => OK", slots.join(" "));
-    node.client().check(&add);
-}
-
 /// Waits until `count` lines of the node's `CLUSTER NODES` have `words`.
 fn wait_for_listing(node: &Server, words: &str, count: usize) {
     let mut client = node.client();
     wait_until(&format!("{count} nodes are listed as '{words}'"), || {
         let nodes = client.run("CLUSTER NODES").to_string();
         nodes.matches(words).count() == count
-    });
-}
-
-pub fn wait_until_serving(node: &Server) {
-    let mut client = node.client();
-    wait_until("the cluster is up", || {
-        let info = client.run("CLUSTER INFO").to_string();
-        info.contains("cluster_state:ok")
     });
 }
 

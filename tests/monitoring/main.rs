@@ -4,7 +4,7 @@ mod dashboard;
 mod metrics;
 mod stack;
 
-use cellgate_testkit::{Builder, Server, wait_until};
+use cellgate_testkit::{Builder, Server};
 use metrics::assert_equal_to_stats;
 use serde_json::json;
 use stack::{Stack, address, read};
@@ -151,9 +151,7 @@ fn no_kind_of_node_is_reported_down() {
     let restricted = Server::builder().config(&exporter_user().replace(" +cl.stats", ""));
     let denied = restricted.clone().start();
     let without_module = restricted.without_module().start();
-    wait_until("the replica is in sync", || {
-        replica.client().info("master_link_status") == "up"
-    });
+    replica.wait_until_linked_to_primary();
 
     let with_stats = [&replica, &full, &in_cluster, &without_rules];
     let without_stats = [&denied, &without_module];

@@ -1,7 +1,7 @@
 //! ACLs and read-only replicas. The users are those of docs/security.md.
 
 use crate::manual;
-use crate::suite::{self, ADMIN_CALLS, WATCH_CALLS, Words, digest, from_lua, is_error, show};
+use crate::suite::{self, ADMIN_CALLS, WATCH_CALLS, Words, from_lua, is_error, show};
 use crate::suite::{run_all, with_rules, write_calls};
 use cellgate_testkit::script::split;
 use cellgate_testkit::workload::{ALGORITHMS, lasting, spend};
@@ -211,8 +211,8 @@ fn a_read_only_replica_refuses_writes_and_serves_inspection() {
     let (mut writer, mut reader) = (primary.client(), replica.client());
     run_all(&mut writer, write_calls(""));
     spend(&mut writer, "");
-    let written = digest(&mut writer);
-    wait_until("the replica has it all", || digest(&mut reader) == written);
+    let written = writer.digest();
+    wait_until("the replica has it all", || reader.digest() == written);
 
     let mut calls = [write_calls(""), write_calls("new:")].concat();
     calls.extend(["CL.OVERRIDE banned CLEAR", "CL.THROTTLE k 1 1 1 PEEK"].map(String::from));
@@ -227,7 +227,7 @@ fn a_read_only_replica_refuses_writes_and_serves_inspection() {
         assert_eq!(without_waits(&ours), without_waits(&theirs));
     }
     reader.check(&[&ADMIN_CALLS[..], &WATCH_CALLS].concat().join("\n"));
-    assert_eq!(digest(&mut reader), written);
+    assert_eq!(reader.digest(), written);
 }
 
 /// A report's words, less the times that run down.

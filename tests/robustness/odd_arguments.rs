@@ -1,6 +1,6 @@
 //! Arguments that are huge, or that hold the bytes which end a reply or a log line.
 
-use crate::suite::{Words, digest, every_call, is_error, show, unload, with_rules};
+use crate::suite::{Words, every_call, is_error, show, unload, with_rules};
 use cellgate_testkit::script::split;
 use cellgate_testkit::{Client, Reply, Server, library};
 use std::fs;
@@ -38,13 +38,13 @@ fn call_with(client: &mut Client, words: &Words, position: usize, argument: &[u8
 fn a_100_mb_argument_in_any_position_gets_a_short_error() {
     let server = with_rules().start();
     let (mut client, huge) = (server.client(), vec![b'1'; 100 << 20]);
-    let (before, logged) = (digest(&mut client), server.log().len());
+    let (before, logged) = (client.digest(), server.log().len());
     for (words, position) in every_position() {
         let expected = format!("ERR argument {position} must be at most {MOST_BYTES} bytes");
         let reply = call_with(&mut client, &words, position, &huge);
         assert_eq!(reply, Reply::Error(expected), "{}", show(&words));
     }
-    assert_eq!(digest(&mut client), before);
+    assert_eq!(client.digest(), before);
     assert_eq!(server.log().len(), logged);
 }
 

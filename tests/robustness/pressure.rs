@@ -1,6 +1,6 @@
 //! A server that is short of memory.
 
-use crate::suite::{digest, from_lua, is_error, run_all, used_memory, with_rules, write_calls};
+use crate::suite::{from_lua, is_error, run_all, used_memory, with_rules, write_calls};
 use cellgate_testkit::workload::{ALGORITHMS, assert_spent, lasting, spend};
 use cellgate_testkit::{Client, Reply, script, wait_until};
 
@@ -77,7 +77,7 @@ fn over_maxmemory_a_new_or_larger_value_gets_oom_and_nothing_changes() {
         .map(String::from),
     );
     fill(&mut client);
-    let before = digest(&mut client);
+    let before = client.digest();
 
     for call in &calls {
         client.check(&format!("{call} => OOM"));
@@ -85,7 +85,7 @@ fn over_maxmemory_a_new_or_larger_value_gets_oom_and_nothing_changes() {
         assert!(reply.matches("OOM"), "{call} from Lua: {reply}");
     }
 
-    assert_eq!(digest(&mut client), before);
+    assert_eq!(client.digest(), before);
     client.check("DEL ballast");
     wait_until("there is room", || !is_error(&client.run("SET room 1")));
     run_all(&mut client, calls);

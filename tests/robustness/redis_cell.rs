@@ -2,7 +2,7 @@
 //! and it sends replicas and the AOF each CL.THROTTLE call as it was typed.
 
 use crate::manual;
-use crate::suite::{digest, run_all, with_rules};
+use crate::suite::{run_all, with_rules};
 use cellgate_testkit::workload::{assert_spent, spend};
 use cellgate_testkit::{Client, Reply, Server, wait_until};
 use std::fs;
@@ -164,7 +164,8 @@ fn rollback_script(server: &Server, mode: &str) -> Vec<String> {
     lines
 }
 
-fn assert_rollback_script_works(server: &Server, client: &mut Client) {
+fn assert_rollback_script_works(server: &Server) {
+    let client = &mut server.client();
     // More than one page of the scan.
     run_all(
         client,
@@ -199,9 +200,9 @@ fn assert_rollback_script_works(server: &Server, client: &mut Client) {
         "locked rl:unused",
         "name rl:\u{fffd}",
     ];
-    let before = digest(client);
+    let before = client.digest();
     assert_eq!(rollback_script(server, "list"), found);
-    assert_eq!(digest(client), before);
+    assert_eq!(client.digest(), before);
 
     assert_eq!(rollback_script(server, "fix"), found);
 
@@ -221,18 +222,12 @@ fn assert_rollback_script_works(server: &Server, client: &mut Client) {
 #[test]
 fn the_guides_script_finds_and_fixes_the_keys_that_it_cannot_read() {
     let server = with_rules().start();
-    assert_rollback_script_works(&server, &mut server.client());
+    assert_rollback_script_works(&server);
 }
 
 #[test]
 fn the_guides_script_works_on_a_cluster_node() {
     let server = with_rules().config("cluster-enabled yes").start();
-    let mut client = server.client();
-    let slots: Vec<_> = (0..16_384).map(|slot| slot.to_string()).collect();
-    client.check(&format!("CLUSTER ADDSLOTS {}", slots.join(" ")));
-    wait_until("the cluster is up", || {
-        let info = client.run("CLUSTER INFO").to_string();
-        info.contains("cluster_state:ok")
-    });
-    assert_rollback_script_works(&server, &mut client);
+    server.serve_every_slot();
+    assert_rollback_script_works(&server);
 }

@@ -131,10 +131,6 @@ pub fn unload(client: &mut Client) {
     client.check("CLIENT KILL TYPE normal\nMODULE UNLOAD cellgate => OK");
 }
 
-pub fn digest(client: &mut Client) -> String {
-    client.run("DEBUG DIGEST").to_string()
-}
-
 pub fn used_memory(client: &mut Client) -> i64 {
     client.info("used_memory").parse().unwrap()
 }

@@ -1,6 +1,6 @@
 //! Replacing the module in a running server, by the steps in docs/upgrading.md.
 
-use crate::suite::{digest, exercise, is_error, load_command, with_rules};
+use crate::suite::{exercise, is_error, load_command, with_rules};
 use crate::{manual, next_build};
 use cellgate_testkit::workload::{Windows, Workload, assert_spent, lasting_calls, spend};
 use cellgate_testkit::{Client, Reply, Server, library, script, wait_until};
@@ -83,12 +83,12 @@ fn an_upgrade_and_a_downgrade_run_the_other_build_and_keep_usage() {
         for call in counting_calls(10) {
             assert_eq!(units_used(&client.run(&call)), round, "{call}");
         }
-        let before = digest(&mut client);
+        let before = client.digest();
 
         installation.upgrade(build, version);
 
         let mut client = server.client();
-        assert_eq!(digest(&mut client), before);
+        assert_eq!(client.digest(), before);
         assert_eq!(client.info("cellgate_allowed"), "0");
         assert_spent(&mut client, "");
     }

@@ -34,11 +34,11 @@ fn an_applications_value_is_left_as_it_is() {
     .map(String::from);
     for value in values {
         client.check(&format!("FLUSHALL \n {value}"));
-        let before = client.run("DEBUG DIGEST");
+        let before = client.digest();
         for call in [every_limit("1"), every_limit("0"), others.to_vec()].concat() {
             client.check(&format!("{call} => WRONGTYPE"));
         }
-        assert_eq!(client.run("DEBUG DIGEST"), before, "{value}");
+        assert_eq!(client.digest(), before, "{value}");
     }
 }
 

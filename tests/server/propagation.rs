@@ -15,18 +15,16 @@ fn a_replica_and_an_aof_replay_end_with_the_primarys_digest() {
         .config(&format!("replicaof 127.0.0.1 {}", primary.port()))
         .start();
     let (mut client, mut follower) = (primary.client(), replica.client());
-    wait_until("the replica is in sync", || {
-        follower.info("master_link_status") == "up"
-    });
+    replica.wait_until_linked_to_primary();
 
     fill_window(&mut client, "large", 150);
     Workload::new(1, "", Windows::Long).run(&mut client, 3000);
     client.check("WAIT 1 60000 => 1");
-    let digest = client.run("DEBUG DIGEST");
-    assert_eq!(follower.run("DEBUG DIGEST"), digest);
+    let digest = client.digest();
+    assert_eq!(follower.digest(), digest);
     primary.shutdown();
     primary.restart(&logged.without_module());
-    assert_eq!(primary.client().run("DEBUG DIGEST"), digest);
+    assert_eq!(primary.client().digest(), digest);
 }
 
 #[test]

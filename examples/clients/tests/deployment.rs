@@ -1,8 +1,8 @@
 //! What an example runs against: one server, or a cluster of three primaries.
 
-use cellgate_testkit::{Reply, Server, wait_until};
+use cellgate_testkit::{Reply, SLOTS, Server};
+use std::ops::Range;
 
-const SLOTS: usize = 16_384;
 const PRIMARIES: usize = 3;
 
 pub struct Deployment {
@@ -24,20 +24,11 @@ impl Deployment {
         let builder = Server::builder().config("cluster-enabled yes");
         let nodes: Vec<_> = (0..PRIMARIES).map(|_| builder.clone().start()).collect();
         for (index, node) in nodes.iter().enumerate() {
-            let slots = (0..SLOTS).filter(|&slot| owner(slot) == index);
-            let slots: String = slots.map(|slot| format!(" {slot}")).collect();
-            let meet = format!("CLUSTER MEET 127.0.0.1 {}", nodes[0].port());
-            for command in [format!("CLUSTER ADDSLOTS{slots}"), meet] {
-                assert_eq!(node.client().run(&command).to_string(), "OK");
-            }
+            node.add_slots(slots_of(index));
+            let meet = format!("CLUSTER MEET 127.0.0.1 {} => OK", nodes[0].port());
+            node.client().check(&meet);
         }
-        for node in &nodes {
-            let mut client = node.client();
-            wait_until("the cluster is up", || {
-                let info = client.run("CLUSTER INFO").to_string();
-                info.contains("cluster_state:ok")
-            });
-        }
+        nodes.iter().for_each(Server::wait_until_cluster_is_up);
         Deployment {
             mode: "cluster",
             nodes,
@@ -50,7 +41,8 @@ impl Deployment {
         if self.nodes.len() > 1 {
             let key = line.split(' ').nth(1).unwrap();
             let slot = self.nodes[0].client().call(&["CLUSTER", "KEYSLOT", key]);
-            index = owner(slot.int() as usize);
+            let is_owner = |&node: &usize| slots_of(node).contains(&(slot.int() as usize));
+            index = (0..PRIMARIES).find(is_owner).unwrap();
         }
         self.nodes[index].client().run(line)
     }
@@ -68,6 +60,6 @@ impl Deployment {
     }
 }
 
-fn owner(slot: usize) -> usize {
-    slot * PRIMARIES / SLOTS
+fn slots_of(node: usize) -> Range<usize> {
+    (SLOTS * node).div_ceil(PRIMARIES)..(SLOTS * (node + 1)).div_ceil(PRIMARIES)
 }

@@ -124,12 +124,7 @@ fn a_malformed_caller_reaches_no_key_reply_or_log() {
 #[test]
 fn the_keys_of_a_call_share_a_cluster_slot() {
     let redis = Server::builder().config("cluster-enabled yes").start();
-    let slots: Vec<_> = (0..16384).map(|slot| slot.to_string()).collect();
-    for some in slots.chunks(4096) {
-        let command = format!("CLUSTER ADDSLOTS {}", some.join(" "));
-        redis.client().check(&command);
-    }
+    redis.serve_every_slot();
     let gateway = Gateway::start(&redis, "--user-header=x-user");
-    gateway.wait_for("/feed", "200 redis");
     assert_eq!(gateway.order_as("ann@example.com").outcome(), "200 redis");
 }
