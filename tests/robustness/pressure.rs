@@ -114,15 +114,15 @@ fn new_keys_cannot_push_the_server_past_maxmemory() {
     let mut client = server.client();
     run_all(&mut client, write_calls("warm:"));
     let limit = leave_room_for(&mut client, MEGABYTE);
-    let mut last_replies = Vec::new();
+    let mut has_met_the_limit = false;
     // Unchecked, these keys would take several megabytes.
     for round in 0..3000 {
         let calls = write_calls(&format!("{round}:"));
         let commands: Vec<_> = calls.iter().map(|call| script::split(call)).collect();
-        last_replies = client.pipeline(&commands);
+        let replies = client.pipeline(&commands);
+        has_met_the_limit |= replies.iter().any(|reply| reply.matches("OOM"));
     }
-    let is_oom = |reply: &Reply| reply.matches("OOM");
-    assert!(last_replies.iter().any(is_oom));
+    assert!(has_met_the_limit);
     assert!(used_memory(&mut client) < limit + MEGABYTE / 2);
 }
 

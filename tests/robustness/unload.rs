@@ -46,27 +46,21 @@ fn the_library_is_unmapped_after_a_load_that_fails() {
 
 #[test]
 fn repeated_loading_and_unloading_does_not_leak() {
-    const CYCLES: i64 = 20;
     let server = with_rules().start();
-    // The least of several readings, because the server's own buffers come and go.
-    let least_memory_after_cycles = |count| {
-        let cycle = |_| {
-            exercise(&server);
-            let mut client = server.client();
-            unload(&mut client);
-            client.check("FLUSHALL SYNC\nSLOWLOG RESET");
-            let memory = used_memory(&mut client);
-            client.check(&load_command(&server, library()));
-            memory
-        };
-        (0..count).map(cycle).min().unwrap()
+    let memory_after_a_cycle = |_| {
+        exercise(&server);
+        let mut client = server.client();
+        unload(&mut client);
+        client.check("FLUSHALL SYNC\nSLOWLOG RESET");
+        let memory = used_memory(&mut client);
+        client.check(&load_command(&server, library()));
+        memory
     };
-    least_memory_after_cycles(2);
-    let before = least_memory_after_cycles(5);
-    least_memory_after_cycles(CYCLES - 5);
-    let per_cycle = (least_memory_after_cycles(5) - before) / CYCLES;
-    println!("growth per cycle: {per_cycle} bytes");
-    assert!(per_cycle < 512, "each cycle keeps {per_cycle} bytes");
+    let readings: Vec<_> = (0..30).map(memory_after_a_cycle).collect();
+    // A leak shows in every step. The server's buffers grow and shrink, but only in some.
+    let mut steps: Vec<_> = readings.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    steps.sort();
+    assert_eq!(steps[steps.len() / 2], 0, "bytes kept: {readings:?}");
 }
 
 #[test]
