@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use tempfile::TempDir;
 
 const THIS_VERSION: &str = env!("CARGO_PKG_VERSION");
-const DELETE_SUITE_KEYS: &str = "redis.call('DEL', unpack(redis.call('KEYS', 'suite:*')))";
 
 /// A server whose library is a copy that can be replaced.
 struct Installation {
@@ -67,6 +66,8 @@ fn an_upgrade_and_a_downgrade_run_the_other_build_and_keep_usage() {
     let installation = Installation::start();
     let server = &installation.server;
     assert_eq!(server.client().info("cellgate_version"), THIS_VERSION);
+    // Keys then expire only when touched, so none goes between two digests.
+    server.client().check("DEBUG SET-ACTIVE-EXPIRE 0");
     spend(&mut server.client(), "");
     let mut workload = Workload::new(7, "", Windows::Long);
     let builds = [
@@ -77,8 +78,6 @@ fn an_upgrade_and_a_downgrade_run_the_other_build_and_keep_usage() {
         // Whatever the old build has done, it must not stay mapped and run again.
         exercise(server);
         let mut client = server.client();
-        // Keys that expire soon would change the digest.
-        client.call(&["EVAL", DELETE_SUITE_KEYS, "0"]);
         workload.run(&mut client, 1000);
         for call in counting_calls(10) {
             assert_eq!(units_used(&client.run(&call)), round, "{call}");
