@@ -159,10 +159,14 @@ impl Server {
         info.contains("valkey_version:")
     }
 
+    pub fn has_io_threads(&self) -> bool {
+        let threads = self.client().run("CONFIG GET io-threads");
+        !threads.matches("io-threads 1")
+    }
+
     /// Whether the module tells a server that is no cluster node of only a call's first key.
     pub fn sees_only_first_keys(&self) -> bool {
-        let threads = self.client().run("CONFIG GET io-threads");
-        (self.is_valkey() || self.version() >= (8, 0)) && !threads.matches("io-threads 1")
+        (self.is_valkey() || self.version() >= (8, 0)) && self.has_io_threads()
     }
 
     /// `kill -9`. The directory stays, for `restart`.

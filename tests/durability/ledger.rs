@@ -51,12 +51,19 @@ impl Account {
     }
 }
 
+/// What a reply acknowledged.
+enum Acknowledged {
+    Charge { account: usize },
+    Ban,
+}
+
 pub struct Ledger {
     prefix: String,
     /// One for each algorithm, for CL.ALL and for CL.CHECK.
     pub accounts: Vec<Account>,
     bans: u32,
     noise: Workload,
+    last_reply: Option<Acknowledged>,
 }
 
 impl Ledger {
@@ -75,6 +82,7 @@ impl Ledger {
             accounts: calls.into_iter().map(account).collect(),
             bans: 0,
             noise: Workload::new(seed, prefix, Windows::Long),
+            last_reply: None,
         }
     }
 
@@ -89,14 +97,29 @@ impl Ledger {
             Reply::Error(error) => panic!("{line}\n    got {error}"),
             reply => Ok(Some(reply)),
         };
-        for account in &mut self.accounts {
+        for (at, account) in self.accounts.iter_mut().enumerate() {
             let reply = send(&account.call).inspect_err(|_| account.unanswered += 1)?;
-            account.admitted += reply.map_or(0, |reply| 1 - reply.ints()[0]);
+            let is_admitted = reply.is_some_and(|reply| reply.ints()[0] == 0);
+            account.admitted += i64::from(is_admitted);
+            self.last_reply = is_admitted.then_some(Acknowledged::Charge { account: at });
         }
         let ban = format!("CL.OVERRIDE {}ban:{} DENY 1w", self.prefix, self.bans);
-        self.bans += u32::from(send(&ban)?.is_some());
+        self.last_reply = send(&ban)?.map(|_| Acknowledged::Ban);
+        self.bans += u32::from(self.last_reply.is_some());
         let mut noise = self.noise.by_ref().take(3);
-        noise.try_for_each(|line| send(&line).map(drop))
+        noise.try_for_each(|line| send(&line).map(|_| self.last_reply = None))
+    }
+
+    /// Counts the last answered call as one that the server may or may not have kept.
+    pub fn doubt_last_reply(&mut self) {
+        match self.last_reply.take() {
+            Some(Acknowledged::Charge { account }) => {
+                self.accounts[account].admitted -= 1;
+                self.accounts[account].unanswered += 1;
+            }
+            Some(Acknowledged::Ban) => self.bans -= 1,
+            None => {}
+        }
     }
 
     /// Every acknowledged charge and ban is there, once.

@@ -1,6 +1,7 @@
 //! RDB, AOF and DUMP.
 
 use crate::fixture::{Contents, assert_intact, churn, keys, large_call, node, populate};
+use crate::ledger::Ledger;
 use crate::traffic::Traffic;
 use cellgate_testkit::{Builder, Client, Server, script, wait_until};
 use std::fs;
@@ -64,11 +65,16 @@ fn kill_9_in_mid_traffic_loses_no_acknowledged_charge() {
     let builder = with_aof("yes").config("appendfsync always");
     let mut server = builder.clone().start();
     populate(&mut server.client(), "");
+    // As the operations page says: it can reply to any command, even INCR, before it logs it.
+    let replies_early = server.version() >= (8, 0) && server.has_io_threads();
     let mut ledgers = Vec::new();
     for crash in 0..3 {
         let traffic = Traffic::start(&server, &format!("crash{crash}:"));
         server.kill();
         ledgers.extend(traffic.stop());
+        if replies_early {
+            ledgers.iter_mut().for_each(Ledger::doubt_last_reply);
+        }
         server.restart(&builder);
         let client = &mut server.client();
         // As the operations page says: the server may have left half a transaction in the file.

@@ -29,13 +29,13 @@ fn a_replica_and_an_aof_replay_end_with_the_primarys_digest() {
 
 #[test]
 fn a_limit_that_ran_out_while_the_server_was_down_does_not_come_back() {
-    let logged = Server::builder().config("appendonly yes\nappendfsync always");
+    let logged = Server::builder().config("appendonly yes");
     let mut server = logged.clone().start();
     server
         .client()
         .check("CL.THROTTLE brief 0 1 1 => 0 1 0 -1 1 \n CL.THROTTLE lasting 0 1 1d");
     let expired = SystemTime::now() + Duration::from_millis(2010);
-    server.kill();
+    server.shutdown();
     wait_until("the limit has run out", || SystemTime::now() > expired);
     server.restart(&logged);
     server.client().check(
