@@ -57,10 +57,14 @@ fn repeated_loading_and_unloading_does_not_leak() {
         memory
     };
     let readings: Vec<_> = (0..30).map(memory_after_a_cycle).collect();
-    // A leak shows in every step. The server's buffers grow and shrink, but only in some.
+    // A steady leak shows in every step. The server's buffers grow and shrink, but only in some.
     let mut steps: Vec<_> = readings.windows(2).map(|pair| pair[1] - pair[0]).collect();
     steps.sort();
     assert_eq!(steps[steps.len() / 2], 0, "bytes kept: {readings:?}");
+    // One that comes in bursts shows over 20 cycles.
+    let (early, late) = (readings[5..10].iter().max(), readings[25..].iter().min());
+    let per_cycle = (late.unwrap() - early.unwrap()) / 20;
+    assert!(per_cycle < 512, "bytes kept: {readings:?}");
 }
 
 #[test]

@@ -126,5 +126,6 @@ fn the_keys_of_a_call_share_a_cluster_slot() {
     let redis = Server::builder().config("cluster-enabled yes").start();
     redis.serve_every_slot();
     let gateway = Gateway::start(&redis, "--user-header=x-user");
+    gateway.wait_for("/feed", "200 redis");
     assert_eq!(gateway.order_as("ann@example.com").outcome(), "200 redis");
 }
