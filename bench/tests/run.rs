@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-const TABLES: [&str; 6] = ["cost", "million", "bytes", "features", "tables", "ids"];
+const TABLES: [&str; 7] = [
+    "cost", "million", "bytes", "features", "tables", "ids", "pauses",
+];
 
 #[test]
 fn every_default_section_reports_its_targets_and_fills_the_page() {
@@ -38,6 +40,7 @@ fn every_default_section_reports_its_targets_and_fills_the_page() {
         "CPU with an id ÷ without, From Lua",
         "table: Longest pause",
         "CL.CHECK: bytes of memory per id",
+        "pause: Converting that hash",
         "lines a second of cellgate replay",
     ] {
         assert!(targets.contains(measure), "no '{measure}' in {targets}");

@@ -12,6 +12,7 @@ pub mod script;
 mod server;
 mod simulated;
 mod topology;
+mod version1;
 pub mod workload;
 
 pub use client::Client;
@@ -19,6 +20,7 @@ pub use reply::Reply;
 pub use server::{Builder, Server, free_port};
 pub use simulated::{Keys, MILLISECOND, SECOND, Simulated};
 pub use topology::SLOTS;
+pub use version1::hash_subject;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,9 +1,7 @@
 //! Subjects that format version 1 stored as hashes.
 
-use cellgate_testkit::{Client, SECOND, Server};
-use std::time::{SystemTime, UNIX_EPOCH};
+use cellgate_testkit::{Client, Server, hash_subject};
 
-const DAY: u64 = 86_400 * SECOND;
 const MOST_RULES: u64 = 3000;
 
 fn rules() -> String {
@@ -15,21 +13,8 @@ fn rules() -> String {
 
 /// Under the rule `r<n>`, it has used n + 1 units of a day that starts now.
 fn write_hash(client: &mut Client, key: &str, rules: u64) {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
-    let start = now.as_secs() * SECOND;
-    let words =
-        |words: &[u64]| -> Vec<u8> { words.iter().flat_map(|it| it.to_le_bytes()).collect() };
-    let marker = [b"\xc1G\x01\x7f", &words(&[rules, start + DAY])[..]].concat();
-    let mut command = vec!["HSET".into(), key.into(), "cellgate".into(), marker];
-    for n in 0..rules {
-        let (head, body) = (
-            words(&[DAY, start + DAY]),
-            words(&[start, start + DAY, n + 1]),
-        );
-        // No penalty, the algorithm's number, and before the body its length.
-        let record = [&[0, 4], &head[..], &[24, 0, 0], &body].concat();
-        command.extend([format!("eu\0r{n}").into(), record]);
-    }
+    let usage = (0..rules as usize).map(|n| ("u", format!("r{n}"), n as u64 + 1));
+    let command = hash_subject(key, usage);
     assert_eq!(client.call(&command).int() as u64, rules + 1);
 }
 

@@ -7,6 +7,7 @@ mod cost;
 mod features;
 mod ids;
 mod instructions;
+mod pauses;
 mod replay;
 mod tables;
 
@@ -22,6 +23,7 @@ const SECTIONS: &[(&str, Run)] = &[
     ("features", features::run),
     ("tables", tables::run),
     ("ids", ids::run),
+    ("pauses", pauses::run),
     ("replay", replay::run),
 ];
 

@@ -68,6 +68,12 @@ impl Rig {
         self.client.borrow_mut().run(line)
     }
 
+    /// Runs a command that must find something, and not fail.
+    pub fn expect(&self, words: &[impl AsRef<[u8]>]) {
+        let reply = self.client.borrow_mut().call(words);
+        assert!(!matches!(reply, Reply::Error(_) | Reply::Nil), "{reply}");
+    }
+
     /// Such as `Redis 7.0.15`.
     pub fn version(&self) -> String {
         let info = self.run("INFO server").to_string();
