@@ -4,7 +4,7 @@
 #![no_main]
 
 use cellgate_core::commands::{Access, COMMANDS, Host, Keys};
-use cellgate_core::store::{Content, Keyspace, Plan, Write};
+use cellgate_core::store::{Content, Keyspace, Visitor, Plan, Write};
 use cellgate_core::time::Instant;
 use cellgate_core::{Error, Node, Reply, Result};
 use cellgate_fuzz::{RULES, checked_call};
@@ -101,7 +101,7 @@ impl Keyspace for Probe {
         panic!("read a key that is not open")
     }
 
-    fn fields(&self, _: usize) -> Vec<[Vec<u8>; 2]> {
+    fn scan(&self, _: usize, _: Visitor) -> Result<()> {
         panic!("read a key that is not open")
     }
 

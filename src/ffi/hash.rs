@@ -2,9 +2,11 @@
 
 use super::keys::Keys;
 use super::string::{ServerString, bytes_of};
-use cellgate_core::store::Content;
-use redis_module::raw::{RedisModuleKey, RedisModuleString};
+use cellgate_core::Result;
+use cellgate_core::store::{Content, Visitor};
+use redis_module::raw::{RedisModuleKey, RedisModuleScanCursor, RedisModuleString};
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::null_mut;
 
 impl Keys<'_> {
@@ -22,30 +24,62 @@ impl Keys<'_> {
         }
     }
 
-    pub fn fields(&self, key: usize) -> Vec<[Vec<u8>; 2]> {
-        let mut fields = Vec::new();
-        if let Some(hash) = self.hash(key) {
-            // SAFETY: the key is an open hash, and `fields` outlives the scan that is handed it.
-            unsafe {
-                let cursor = api!(RedisModule_ScanCursorCreate)();
-                while api!(RedisModule_ScanKey)(hash, cursor, Some(add), (&raw mut fields).cast())
+    /// The hash cannot change meanwhile, so no field comes twice.
+    pub fn scan(&self, key: usize, visit: Visitor) -> Result<()> {
+        let Some(hash) = self.hash(key) else {
+            return Ok(());
+        };
+        // SAFETY: the function takes nothing.
+        let mut scan = Scan {
+            cursor: unsafe { api!(RedisModule_ScanCursorCreate)() },
+            bytes: Vec::new(),
+            fields: Vec::new(),
+        };
+        loop {
+            // SAFETY: the key is an open hash, and `scan` outlives the call that is handed it.
+            let has_more = unsafe {
+                api!(RedisModule_ScanKey)(hash, scan.cursor, Some(copy), (&raw mut scan).cast())
                     != 0
-                {}
-                api!(RedisModule_ScanCursorDestroy)(cursor);
+            };
+            for [name, value] in scan.fields.drain(..) {
+                if !visit(&scan.bytes[name], &scan.bytes[value])? {
+                    return Ok(());
+                }
             }
+            if !has_more {
+                return Ok(());
+            }
+            scan.bytes.clear();
         }
-        fields
     }
 }
 
-unsafe extern "C" fn add(
+/// The fields of its latest step. They are visited afterwards, because a panic inside the server's
+/// callback would abort.
+struct Scan {
+    cursor: *mut RedisModuleScanCursor,
+    bytes: Vec<u8>,
+    fields: Vec<[Range<usize>; 2]>,
+}
+
+impl Drop for Scan {
+    fn drop(&mut self) {
+        // SAFETY: the cursor is ours to free.
+        unsafe { api!(RedisModule_ScanCursorDestroy)(self.cursor) }
+    }
+}
+
+unsafe extern "C" fn copy(
     _: *mut RedisModuleKey,
     name: *mut RedisModuleString,
     value: *mut RedisModuleString,
-    fields: *mut c_void,
+    scan: *mut c_void,
 ) {
-    // SAFETY: `Keys::fields` passed its list, and a hash's strings are live during the callback.
-    unsafe {
-        (*fields.cast::<Vec<[Vec<u8>; 2]>>()).push([name, value].map(|it| bytes_of(it).into()))
-    };
+    // SAFETY: `Keys::scan` passed its own, and a hash's strings are live during the callback.
+    let (Scan { bytes, fields, .. }, parts) =
+        unsafe { (&mut *scan.cast(), [bytes_of(name), bytes_of(value)]) };
+    fields.push(parts.map(|part| {
+        bytes.extend_from_slice(part);
+        bytes.len() - part.len()..bytes.len()
+    }));
 }

@@ -161,9 +161,10 @@ pub struct KeyEditor<'a> {
 }
 
 impl KeyEditor<'_> {
+    /// Another thread frees a large hash.
     pub fn delete(&mut self) {
         // SAFETY: the key is open.
-        unsafe { api!(RedisModule_DeleteKey)(self.raw) };
+        unsafe { api!(RedisModule_UnlinkKey)(self.raw) };
     }
 
     /// Makes the string if the key is missing. Growing a string may double its allocation.

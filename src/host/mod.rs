@@ -7,7 +7,7 @@ pub use server::Server;
 use crate::ffi::{Keys, MemoryUsed, wall_clock};
 use cellgate_core::Result;
 use cellgate_core::commands::{Access, Command, Host, Level};
-use cellgate_core::store::{Content, Keyspace, Plan, Write};
+use cellgate_core::store::{Content, Keyspace, Plan, Visitor, Write};
 use cellgate_core::time::{Instant, MILLISECOND};
 use std::cell::OnceCell;
 
@@ -68,8 +68,8 @@ impl Keyspace for Call<'_> {
         self.keys.field(key, name)
     }
 
-    fn fields(&self, key: usize) -> Vec<[Vec<u8>; 2]> {
-        self.keys.fields(key)
+    fn scan(&self, key: usize, visit: Visitor) -> Result<()> {
+        self.keys.scan(key, visit)
     }
 
     fn memory_used(&self, more: usize) -> f32 {

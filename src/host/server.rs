@@ -78,7 +78,7 @@ impl Server {
 #[inline(always)]
 fn replace(key: &mut KeyEditor, value: &[u8]) {
     /// Up to here, zeroing twice the value costs less than the spare room would.
-    const LARGEST_TRIMMED: usize = 8 << 20;
+    const LARGEST_TRIMMED: usize = 5 << 20;
     match key.bytes_mut() {
         Some(bytes) if bytes.len() == value.len() => return bytes.copy_from_slice(value),
         // The server doubles a string that grows, and trims one that is under half full. Deleting

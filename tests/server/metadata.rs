@@ -87,7 +87,7 @@ fn command_info_and_docs_go_as_far_as_the_server_allows() {
         );
         assert_eq!(
             names.to_string(),
-            "key limit window quantity align zone time ms peek upto penalty force request explain keep"
+            "key limit window quantity align zone time within ms peek upto penalty force request explain keep"
         );
     }
 }

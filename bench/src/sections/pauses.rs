@@ -19,7 +19,7 @@ type Step<'a> = &'a dyn Fn(&Rig);
 pub fn run(options: &Options, targets: &mut Targets) {
     let sized = |most: usize| (most * options.keys / 100_000).clamp(1, most);
     let (rules, ids, entries) = (sized(10_000), sized(250_000), sized(1_000_000));
-    let fields = sized(8192) * DIMENSIONS.len();
+    let fields = sized(4096) * DIMENSIONS.len();
     let builder = Server::builder().rules(rules_file(rules)).config(LOGGED);
     let rigs = [Propagation::Nowhere, Propagation::ReplicaAndAof];
     let rigs = rigs.map(|propagation| Rig::start(builder.clone(), propagation));

@@ -16,7 +16,12 @@ use std::ops::Range;
 pub(super) static SPEC: Spec = Spec {
     name: "fixedwindow",
     parameters: WINDOW,
-    settings: &[Setting::Align, Setting::Zone, Setting::From],
+    settings: &[
+        Setting::Align,
+        Setting::Zone,
+        Setting::From,
+        Setting::Within,
+    ],
     only_admits: None,
     fits_slot: false,
     usage: |body, now| {

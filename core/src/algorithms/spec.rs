@@ -50,6 +50,8 @@ pub(crate) enum Setting {
     Zone,
     From,
     Resolution,
+    /// Unlike the others, it belongs to the request.
+    Within,
     Warmup,
 }
 
@@ -59,6 +61,7 @@ impl Setting {
             Setting::Align => "ALIGN",
             Setting::Zone => "TZ",
             Setting::From => "FROM",
+            Setting::Within => "WITHIN",
             Setting::Warmup => "WARMUP",
             Setting::Resolution => "RESOLUTION",
         }

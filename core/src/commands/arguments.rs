@@ -110,6 +110,7 @@ pub fn of_algorithm(algorithm: Algorithm) -> Vec<Argument> {
             Setting::Align => argument("align", Keyword),
             Setting::Zone => argument("zone", Text),
             Setting::From => FROM,
+            Setting::Within => argument("within", Text),
             Setting::Warmup => argument("warmup", Text),
             Setting::Resolution => argument("resolution", Text),
         };

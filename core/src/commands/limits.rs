@@ -90,9 +90,9 @@ impl<'a, H: Host, R: Replier> Call<'a, H, R> {
             from_ref(clause),
             from_ref(&decision),
             |_| args[0],
+            &node.plan,
             now,
         );
-        node.stats.forgotten += node.plan.forgotten;
         replier.integers(&decision.fields(unit));
         Ok(())
     }
@@ -126,9 +126,9 @@ impl<'a, H: Host, R: Replier> Call<'a, H, R> {
             clauses,
             &outcome.clauses,
             |key| args[keys[key]],
+            &node.plan,
             now,
         );
-        node.stats.forgotten += node.plan.forgotten;
         reply(
             replier,
             decided,
@@ -177,6 +177,7 @@ impl<'a, H: Host, R: Replier> Call<'a, H, R> {
             &clauses,
             &outcome.clauses,
             |key| args[call.keys.0[key]],
+            &node.plan,
             now,
         ) {
             activities.count(rules, found, &decided.0, outcome.shadow_refusal.is_some());
@@ -184,7 +185,6 @@ impl<'a, H: Host, R: Replier> Call<'a, H, R> {
                 node.stats.count_shadow(&outcome);
             }
         }
-        node.stats.forgotten += node.plan.forgotten;
         reply(replier, decided, Mode::Whole, &mut outcome, &call.options);
         Ok(())
     }

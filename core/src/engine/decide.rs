@@ -107,16 +107,18 @@ impl<K: Keyspace> Transaction<'_, K> {
             }
             stored.fetch(&clause.place)?;
         }
-        let has_shadow = !shadow.is_empty()
-            && shadow
-                .iter()
-                .all(|it| stored[it.key].fetch(&it.place).is_ok());
-        outcome.is_shadow_skipped = !shadow.is_empty() && !has_shadow;
+        let can_read_shadow = shadow
+            .iter()
+            .all(|it| stored[it.key].fetch(&it.place).is_ok());
         let mut edits = PerClause::new();
         let is_refused =
             self.all_or_nothing((&stored, clauses), extras, false, &mut edits, outcome)?;
-        if has_shadow {
-            edits.extend(self.try_shadow((&stored, shadow), extras, is_refused, outcome));
+        if !shadow.is_empty() {
+            let tried = can_read_shadow
+                .then(|| self.try_shadow((&stored, shadow), extras, is_refused, outcome))
+                .flatten();
+            outcome.is_shadow_skipped = tried.is_none();
+            edits.extend(tried.into_iter().flatten());
         }
         let (edits, mut own) = (&edits[..], ArrayVec::<_, { 2 * MAX_CLAUSES }>::new());
         for (key, stored) in stored.iter().enumerate() {
@@ -183,28 +185,27 @@ impl<K: Keyspace> Transaction<'_, K> {
         }
     }
 
-    /// Returns the edits that there is room for.
+    /// `None` if the clauses cannot be decided, or there is no room for their edits.
     fn try_shadow<'a>(
         &mut self,
         call @ (stored, _): (&'a [Stored], &'a [Clause]),
         extras: &Extras,
         is_refused: bool,
         outcome: &mut Outcome,
-    ) -> PerClause<Edit<'a>> {
+    ) -> Option<PerClause<Edit<'a>>> {
         let (mut edits, mut own, now) = (PerClause::new(), Outcome::default(), self.now);
-        let Ok(would_refuse) = self.all_or_nothing(
-            call,
-            &Extras {
-                explains: false,
-                ..*extras
-            },
-            is_refused,
-            &mut edits,
-            &mut own,
-        ) else {
-            outcome.is_shadow_skipped = true;
-            return PerClause::new();
-        };
+        let would_refuse = self
+            .all_or_nothing(
+                call,
+                &Extras {
+                    explains: false,
+                    ..*extras
+                },
+                is_refused,
+                &mut edits,
+                &mut own,
+            )
+            .ok()?;
         let is_banned = |edit: &Edit| {
             let overrides = edit.entry.locks.map(|locks| Locks {
                 penalty: Default::default(),
@@ -213,7 +214,7 @@ impl<K: Keyspace> Transaction<'_, K> {
             overrides.is_some_and(|locks| matches!(locks.effect(now).gate, Gate::Locked(_)))
         };
         if is_refused && edits.iter().any(is_banned) {
-            return PerClause::new();
+            return Some(PerClause::new());
         }
         let has_room_to_spare = |edit: &Edit| match &stored[edit.key] {
             _ if !(edit.changes() && edit.grows) => true,
@@ -221,11 +222,6 @@ impl<K: Keyspace> Transaction<'_, K> {
             stored => !stored.is_half_full() && self.has_room(Need::Trial),
         };
         outcome.shadow_refusal = would_refuse.then(|| combine(&own.clauses));
-        outcome.is_shadow_skipped = !edits.iter().all(has_room_to_spare);
-        if outcome.is_shadow_skipped {
-            PerClause::new()
-        } else {
-            edits
-        }
+        edits.iter().all(has_room_to_spare).then_some(edits)
     }
 }

@@ -39,7 +39,9 @@ pub(crate) fn inspect(
         (Layout::Table(table), None) => return Ok(whole_table(table, value.bytes.len(), now)),
         (Layout::Own, _) => own(value.usage(now)?, &locks, now),
         (Layout::Subject(_), _) => {
-            stored.with_fields(now, |fields| subject(fields, &locks, now))?
+            stored.with_fields(2 * MOST_DIMENSIONS, now, |fields, unread| {
+                subject(fields, unread, &locks, now)
+            })?
         }
     };
     if let Some((scale, end)) = locks.scale {
@@ -67,9 +69,9 @@ fn own(used: (Option<Algorithm>, Usage), locks: &Locks, now: Instant) -> Entries
     .concat()
 }
 
-fn subject(mut fields: Vec<Field>, locks: &Locks, now: Instant) -> Result<Entries> {
-    let count = fields.len();
-    if count > MOST_DIMENSIONS {
+fn subject(mut fields: Vec<Field>, unread: usize, locks: &Locks, now: Instant) -> Result<Entries> {
+    let count = fields.len() + unread;
+    if fields.len() > MOST_DIMENSIONS {
         fields.select_nth_unstable_by_key(MOST_DIMENSIONS, |field| field.scope);
         fields.truncate(MOST_DIMENSIONS);
     }

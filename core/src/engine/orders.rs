@@ -66,7 +66,7 @@ impl<K: Keyspace> Transaction<'_, K> {
             .value
             .ledger
             .is_some_and(|(_, ledger)| ledger.kept(order.forgets, now).count() < ledger.count(now));
-        let (changes, is_found) = stored.with_fields(now, |fields| {
+        let (changes, is_found) = stored.with_fields(usize::MAX, now, |fields, _| {
             let has_penalty = old.penalty.is_set()
                 || fields.iter().any(|field| field.penalty.as_of(now).is_set());
             let has_field = fields

@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::base::time::{Instant, MILLISECOND};
 use crate::commands::{Access, Host};
-use crate::store::{Content, Expiry, Keyspace, Plan, Write};
+use crate::store::{Content, Expiry, Keyspace, Plan, Visitor, Write};
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -101,13 +101,13 @@ impl Keyspace for Memory {
         self.hash(key)?.get(name).cloned()
     }
 
-    fn fields(&self, key: usize) -> Vec<[Vec<u8>; 2]> {
-        self.hash(key)
-            .cloned()
-            .into_iter()
-            .flatten()
-            .map(Into::into)
-            .collect()
+    fn scan(&self, key: usize, visit: Visitor) -> Result<()> {
+        for (name, value) in self.hash(key).into_iter().flatten() {
+            if !visit(name, value)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn memory_used(&self, _more: usize) -> f32 {

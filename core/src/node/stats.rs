@@ -5,6 +5,7 @@ use crate::base::time::Instant;
 use crate::engine::{Clause, Outcome};
 use crate::limit::Algorithm;
 use crate::policy::Decision;
+use crate::store::Plan;
 
 const NAMES: [&str; 4] = ["allowed", "limited", "shadow_limited", "delayed"];
 
@@ -66,8 +67,10 @@ impl Stats {
         clauses: &[Clause],
         each: &[Decision],
         name: impl Fn(usize) -> &'k [u8],
+        plan: &Plan,
         now: Instant,
     ) -> bool {
+        self.forgotten += plan.forgotten;
         if !clauses.iter().any(|clause| clause.request.writes()) {
             return false;
         }

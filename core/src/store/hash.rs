@@ -11,8 +11,6 @@ use crate::base::codec::{Reader, ensure, words};
 use crate::base::error::{Error, Result};
 use crate::base::time::{Instant, SECOND};
 use crate::policy::{Locks, Term};
-use foldhash::fast::FixedState;
-use std::hash::BuildHasher;
 
 const MARKER: &[u8] = b"cellgate";
 const MAX_FIELDS: u64 = 32_768;
@@ -21,6 +19,8 @@ const MAX_FIELD_SIZE: usize = 256 << 10;
 pub(crate) struct Hash<'a> {
     keys: &'a dyn Keyspace,
     key: usize,
+    /// Besides the marker.
+    pub count: usize,
     /// The fields that have been fetched, as a string would hold them.
     pub fetched: Vec<u8>,
 }
@@ -43,6 +43,7 @@ impl<'a> Hash<'a> {
             Hash {
                 keys,
                 key,
+                count: fields - 1,
                 fetched: Vec::new(),
             },
             value.locks,
@@ -58,35 +59,34 @@ impl<'a> Hash<'a> {
         ]
         .concat();
         let value = self.keys.field(self.key, &name);
-        value.map_or(Ok(()), |value| convert(&name, &value, &mut self.fetched))
+        value.map_or(Ok(()), |value| {
+            convert(&name, &value, &mut Vec::new(), &mut self.fetched)
+        })
     }
 
-    /// All the fields, as a string would hold them.
-    pub fn all(&self) -> Result<Vec<u8>> {
-        let (fields, mut out) = (self.keys.fields(self.key), Vec::new());
-        // A scan has no order, and may repeat a field. Numbers sort faster than names.
-        let mut fields: Vec<_> = fields
-            .iter()
-            .filter(|[name, _]| name != MARKER)
-            .map(|field| (FixedState::default().hash_one(&field[0]), field))
-            .collect();
-        fields.sort_unstable();
-        fields.dedup();
-        for (_, [name, value]) in fields {
-            convert(name, value, &mut out)?;
-        }
+    /// So many of the fields, as a string would hold them.
+    pub fn first(&self, mut count: usize) -> Result<Vec<u8>> {
+        let (mut records, mut out) = (Vec::new(), Vec::new());
+        self.keys.scan(self.key, &mut |name, value| {
+            if name != MARKER {
+                convert(name, value, &mut records, &mut out)?;
+                count -= 1;
+            }
+            Ok(count > 0)
+        })?;
         Ok(out)
     }
 }
 
-fn convert(name: &[u8], value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+/// `records` is an empty buffer to work in.
+fn convert(name: &[u8], value: &[u8], records: &mut Vec<u8>, out: &mut Vec<u8>) -> Result<()> {
     let mut parts = name.splitn(2, |&byte| byte == 0);
     let (Some([kind @ (b'e' | b's'), dimension @ ..]), Some(rule)) = (parts.next(), parts.next())
     else {
         return Err(Error::WrongType);
     };
     ensure(value.len() <= MAX_FIELD_SIZE)?;
-    let (mut reader, mut records) = (Reader(value), Vec::with_capacity(value.len()));
+    let mut reader = Reader(value);
     let penalty = if reader.flag()? {
         Term::read(&mut reader)?
     } else {
@@ -100,7 +100,7 @@ fn convert(name: &[u8], value: &[u8], out: &mut Vec<u8>) -> Result<()> {
         };
         unused_at = unused_at.max(reader.uint::<8>()?);
         let size = reader.uint::<3>()? as usize;
-        write_record_head(id, size, &mut records);
+        write_record_head(id, size, records);
         records.extend_from_slice(reader.bytes(size)?);
     }
     let scope = Scope {
@@ -115,6 +115,6 @@ fn convert(name: &[u8], value: &[u8], out: &mut Vec<u8>) -> Result<()> {
         records: &[],
     };
     field.write_head(records.len(), out);
-    out.append(&mut records);
+    out.append(records);
     Ok(())
 }

@@ -10,14 +10,17 @@ pub enum Content<'a> {
     Other,
 }
 
+/// Takes a field's name and value, and returns whether it wants more.
+pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
+
 pub trait Keyspace {
     fn content(&self, key: usize) -> Content<'_>;
 
     /// A field of a hash.
     fn field(&self, key: usize, name: &[u8]) -> Option<Vec<u8>>;
 
-    /// The names and values of a hash. One may come twice.
-    fn fields(&self, key: usize) -> Vec<[Vec<u8>; 2]>;
+    /// Hands `visit` each field of a hash, in any order.
+    fn scan(&self, key: usize, visit: Visitor) -> Result<()>;
 
     /// The memory in use, with so many more bytes, as a share of what may be used.
     fn memory_used(&self, more: usize) -> f32;

@@ -15,6 +15,8 @@ use std::hash::Hasher;
 pub(super) const HEAD_SIZE: usize = 24;
 /// Enough for 100,000 ids in each of two dimensions, and laid out within 25 ms.
 const MAX_SLOTS: usize = 22_000 * BUCKET;
+/// From this many slots, a ledger is spared each layout that it can do without.
+pub(super) const LARGE: usize = 1024;
 /// These bits of a slot's end stand for its rule, which rounds the end up by a millisecond or two.
 const RULE_BITS: u64 = (1 << 20) - 1;
 const IS_SETTLED: u64 = 1 << 53;
@@ -31,6 +33,11 @@ pub(crate) struct IdAt {
 
 fn rule_bits(rule: &[u8]) -> u64 {
     SipHasher13::new().hash(rule) & RULE_BITS
+}
+
+/// When half of the slots with these ends have ended. There must be one.
+pub(super) fn half_ended(ends: &mut [u64]) -> Instant {
+    Instant(*ends.select_nth_unstable(ends.len() / 2).1)
 }
 
 impl IdAt {
@@ -131,20 +138,15 @@ impl<'a> Ledger<'a> {
         &self,
         forgotten: Option<&[&[u8]]>,
         now: Instant,
-    ) -> impl Iterator<Item = Slot> + use<'a> {
+    ) -> impl Iterator<Item = (usize, Slot)> + Clone + use<'a> {
         let rules: Option<Vec<_>> =
             forgotten.map(|rules| rules.iter().map(|rule| rule_bits(rule)).collect());
-        let is_kept = move |slot: &Slot| {
+        let is_kept = move |(_, slot): &(usize, Slot)| {
             rules
                 .as_ref()
                 .is_none_or(|rules| !rules.is_empty() && !rules.contains(&(slot[1] & RULE_BITS)))
         };
-        // One from each bucket in turn. Bucket by bucket, the last would find their new ones full.
-        let slots = self.slots;
-        (0..BUCKET.min(slots.count()))
-            .flat_map(move |first| (first..slots.count()).step_by(BUCKET))
-            .map(move |position| slots.slot(position))
-            .filter(move |slot| slot[1] > now.0 && is_kept(slot))
+        self.slots.live(now).filter(is_kept)
     }
 
     /// Settling ends slots sooner than was foreseen. A few such slots, picked by their tags, bring
@@ -160,11 +162,23 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Two thirds full, which keeps an id under 64 bytes whatever the allocator adds.
-    pub(super) fn slots_for(live: usize) -> usize {
+    /// When to review it next, if it is large and too full to be worth shrinking. Its first slots
+    /// are as full as any.
+    pub(super) fn postponed_review(&self, now: Instant) -> Option<Instant> {
+        let sample = Slots::<4>(self.slots.0.get(..LARGE * Slots::<4>::SIZE)?);
+        let mut ends: Vec<_> = sample.live(now).map(|(_, slot)| slot[1]).collect();
+        (ends.len() >= LARGE / 2).then(|| half_ended(&mut ends))
+    }
+
+    /// Two thirds full, which keeps an id under 64 bytes whatever the allocator adds. Keys with the
+    /// same ids would all overflow in one call, so each gets a bucket for each key `before` it.
+    pub(super) fn slots_for(live: usize, before: usize) -> usize {
         match live * 3 / 2 {
             _ if live <= 2 * BUCKET => (live * 3 / 2).min(2 * BUCKET),
-            count => count.next_multiple_of(BUCKET).min(MAX_SLOTS),
+            // A small last step would find the slots too full to move them all.
+            count if count > MAX_SLOTS / 8 * 7 => MAX_SLOTS,
+            count @ LARGE.. => count.next_multiple_of(BUCKET) + before * BUCKET,
+            count => count.next_multiple_of(BUCKET),
         }
     }
 

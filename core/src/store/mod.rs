@@ -18,7 +18,7 @@ mod value;
 
 pub(crate) use edit::{Change, Edit, Entry, Order, Place};
 pub(crate) use field::{Field, Scope};
-pub use keyspace::{Content, Keyspace};
+pub use keyspace::{Content, Keyspace, Visitor};
 pub(crate) use ledger::IdAt;
 pub use plan::{Expiry, NewExpiry, Plan, Span, Write};
 pub(crate) use plan::{LimitId, NewUsage};
@@ -108,15 +108,17 @@ impl<'a> Stored<'a> {
         Ok(())
     }
 
-    /// Hands `visit` a subject's fields that are in use. Other layouts have none.
+    /// Hands `visit` a subject's fields that are in use. Other layouts have none. A hash is slow to
+    /// read, so its fields past those `wanted` are only counted.
     pub fn with_fields<T>(
         &self,
+        wanted: usize,
         now: Instant,
-        visit: impl FnOnce(Vec<Field>) -> Result<T>,
+        visit: impl FnOnce(Vec<Field>, usize) -> Result<T>,
     ) -> Result<T> {
         match &self.layout {
-            Layout::Subject(subject) => subject.with_fields(&self.value, now, visit),
-            _ => visit(Vec::new()),
+            Layout::Subject(subject) => subject.with_fields(&self.value, wanted, now, visit),
+            _ => visit(Vec::new(), 0),
         }
     }
 

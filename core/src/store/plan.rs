@@ -109,6 +109,8 @@ pub struct Plan {
     pub(crate) receipts: Vec<[u64; 4]>,
     /// Subjects that tables have had to forget.
     pub(crate) forgotten: u64,
+    /// The bytes of the values that are laid out again only to make them smaller.
+    reviewed: usize,
     pub(crate) parts: Vec<(usize, Span)>,
     pub(crate) writes: Vec<(usize, Write)>,
 }
@@ -120,6 +122,7 @@ impl Plan {
             usages: Vec::new(),
             receipts: Vec::new(),
             forgotten: 0,
+            reviewed: 0,
             parts: Vec::new(),
             writes: Vec::new(),
         }
@@ -157,10 +160,17 @@ impl Plan {
     pub(crate) fn clear(&mut self) {
         self.bytes.clear();
         self.receipts.clear();
-        self.forgotten = 0;
+        (self.forgotten, self.reviewed) = (0, 0);
         self.usages.clear();
         self.parts.clear();
         self.writes.clear();
+    }
+
+    /// Whether the call has time to review a value of this size. Keys that are used together fall
+    /// due together, so after one large value the others wait for later calls.
+    pub(super) fn begin_review(&mut self, size: usize) -> bool {
+        self.reviewed += size;
+        self.reviewed - size < 256 << 10
     }
 
     /// A large value's copy must not count against the server's memory.

@@ -4,10 +4,10 @@
 //! patches its slots and the body, until the slots overflow or half of them are likely to have ended.
 
 use super::edit::Change;
-use super::ledger::{HEAD_SIZE, Ledger, Slot};
+use super::ledger::{HEAD_SIZE, LARGE, Ledger, Slot, half_ended};
 use super::plan::{Plan, Write};
 use super::slots::{BUCKET, Slots};
-use super::value::{Draft, HAS_LEDGER, NewBody, Value, write_head};
+use super::value::{Draft, HAS_LEDGER, NO_LOCKS, NewBody, Value, write_head};
 use crate::base::codec::put_words;
 use crate::base::time::Instant;
 use crate::policy::PerClause;
@@ -17,6 +17,14 @@ use smallvec::SmallVec;
 const LARGEST_REWRITTEN: usize = 640;
 /// More slots than this are not copied without a look at the memory.
 const LARGEST_UNCHECKED: usize = 2 * BUCKET;
+
+impl Draft<'_> {
+    /// Before many slots there is room for locks, so that a penalty does not move them.
+    fn write_head_for(&self, slots: usize, out: &mut Vec<u8>) {
+        let locks = self.locks.or((slots >= LARGE).then_some(&NO_LOCKS));
+        write_head(self.tag | HAS_LEDGER, locks, out);
+    }
+}
 
 impl Value<'_> {
     #[inline(always)]
@@ -29,7 +37,10 @@ impl Value<'_> {
     }
 
     fn remember(&self, draft: &Draft, change: &Change, plan: &mut Plan) -> Write {
-        let (start, old) = self.ledger.unwrap_or((0, Ledger::EMPTY));
+        let (start, mut old) = self.ledger.unwrap_or((0, Ledger::EMPTY));
+        if change.now >= old.review_at {
+            old.review_at = old.postponed_review(change.now).unwrap_or(old.review_at);
+        }
         let mut new = PerClause::new();
         change
             .edits
@@ -43,7 +54,7 @@ impl Value<'_> {
             .iter()
             .fold(old.kept_until, |latest, slot| latest.max(Instant(slot[1])));
         let head = plan.append(|out| {
-            write_head(draft.tag | HAS_LEDGER, draft.locks, out);
+            draft.write_head_for(old.slots.count(), out);
             Ledger {
                 body_size,
                 kept_until,
@@ -56,7 +67,7 @@ impl Value<'_> {
         let fits = head.len() == slots_start
             && (body_size..=2 * body_size + 2048)
                 .contains(&self.bytes.len().saturating_sub(body_start));
-        let is_due = change.now >= old.review_at
+        let is_due = (change.now >= old.review_at && plan.begin_review(self.bytes.len()))
             || change.order.is_some_and(|order| order.forgets.is_some());
         if self.bytes.len() <= LARGEST_REWRITTEN || !fits || is_due {
             return self.lay_out(draft, old, &new, body_size, change, plan);
@@ -97,12 +108,18 @@ impl Value<'_> {
     ) -> Write {
         let (now, forgotten) = (change.now, change.order.and_then(|order| order.forgets));
         let is_replaced = |slot: &Slot| new.iter().any(|other| other[0] == slot[0]);
-        let mut slots =
-            SmallVec::<[Slot; 2 * BUCKET]>::with_capacity(old.slots.count() + new.len());
-        let kept = old.kept(forgotten, now).filter(|slot| !is_replaced(slot));
-        kept.for_each(|slot| slots.push(slot));
-        slots.extend(new.iter().copied().filter(|slot| slot[1] > now.0));
-        let mut ends: SmallVec<[u64; 2 * BUCKET]> = slots.iter().map(|slot| slot[1]).collect();
+        // Reading the slots twice costs less than the memory for a copy of them.
+        let kept = old
+            .kept(forgotten, now)
+            .filter(|(_, slot)| !is_replaced(slot));
+        let slots = kept.chain(
+            new.iter()
+                .copied()
+                .filter(|slot| slot[1] > now.0)
+                .map(|slot| (0, slot)),
+        );
+        let mut ends = SmallVec::<[u64; 2 * BUCKET]>::with_capacity(old.slots.count() + new.len());
+        slots.clone().for_each(|(_, slot)| ends.push(slot[1]));
         let Some(&kept_until) = ends.iter().max() else {
             return self.plan(draft, plan);
         };
@@ -111,17 +128,18 @@ impl Value<'_> {
         let review_at = if is_small {
             kept_until
         } else {
-            Instant(*ends.select_nth_unstable(live / 2).1)
+            half_ended(&mut ends)
         };
+        let before = plan.writes.len();
         // Beside a large body, the first few ids must not each have it copied.
         let mut count = if is_small {
             live
         } else {
-            Ledger::slots_for(live.max(body_size / 1024).min(live + 64) + 1)
+            Ledger::slots_for(live.max(body_size / 1024).min(live + 64) + 1, before)
         };
         let start = plan.bytes.len();
         loop {
-            write_head(draft.tag | HAS_LEDGER, draft.locks, &mut plan.bytes);
+            draft.write_head_for(count, &mut plan.bytes);
             Ledger {
                 body_size,
                 kept_until,
@@ -131,14 +149,17 @@ impl Value<'_> {
             .write_head(count, &mut plan.bytes);
             // So few are all within any tag's reach.
             if is_small {
-                slots
-                    .iter()
-                    .for_each(|&slot| put_words(&mut plan.bytes, slot));
+                slots.for_each(|(_, slot)| put_words(&mut plan.bytes, slot));
                 break;
             }
-            let overflows =
-                Slots::lay_out(count, slots.iter().copied(), &[], now, &mut plan.bytes).overflows;
-            let more = Ledger::slots_for(count.max(2 * BUCKET + 1));
+            // What follows the slots, of this key and of later ones, should not move them.
+            plan.bytes
+                .reserve(count * (Slots::<4>::SIZE + 1) + body_size);
+            let overflows = old
+                .slots
+                .lay_out(count, slots.clone(), &[], now, &mut plan.bytes)
+                .overflows;
+            let more = Ledger::slots_for(count.max(2 * BUCKET + 1), before);
             // By a rare chance some find no place. With forged tags, they never would.
             if overflows == 0 || more == count || count > 3 * live {
                 break;
@@ -150,7 +171,8 @@ impl Value<'_> {
         let spare = if is_small {
             0
         } else {
-            body_size.min(2048) / 2 + 64
+            // Behind many slots, a sliding window has room for all that it can grow to.
+            (body_size + count).min(2048) / 2 + 64
         };
         plan.bytes.resize(plan.bytes.len() + spare, 0);
         self.rewrite(start..plan.bytes.len(), draft.expiry(kept_until), plan)

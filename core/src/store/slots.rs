@@ -117,11 +117,15 @@ impl<'a, const W: usize> Slots<'a, W> {
             .filter(|&position| self.slot(position)[1] > now.0)
     }
 
-    pub fn live(&self, now: Instant) -> impl Iterator<Item = [u64; W]> + Clone + use<'a, W> {
+    /// Each with its position.
+    pub fn live(
+        &self,
+        now: Instant,
+    ) -> impl Iterator<Item = (usize, [u64; W])> + Clone + use<'a, W> {
         let slots = *self;
         (0..self.count())
-            .map(move |position| slots.slot(position))
-            .filter(move |slot| slot[1] > now.0)
+            .map(move |position| (position, slots.slot(position)))
+            .filter(move |(_, slot)| slot[1] > now.0)
     }
 
     /// Each slot replaces the one with its tag. Else, unless it has ended, it takes a free place, or
@@ -200,10 +204,12 @@ impl<'a, const W: usize> Slots<'a, W> {
         }
     }
 
-    /// Appends `count` slots that hold the `old` ones, and then the `new` ones as by [`Slots::place`].
+    /// Appends `count` slots that hold the `kept` ones, given with their positions here, and then
+    /// the `new` ones as by [`Slots::place`].
     pub fn lay_out(
+        &self,
         count: usize,
-        old: impl Iterator<Item = [u64; W]>,
+        kept: impl Iterator<Item = (usize, [u64; W])> + Clone,
         new: &[[u64; W]],
         now: Instant,
         out: &mut Vec<u8>,
@@ -215,32 +221,42 @@ impl<'a, const W: usize> Slots<'a, W> {
             bytes[position * Self::SIZE..][..Self::SIZE]
                 .copy_from_slice(slot.map(u64::to_le_bytes).as_flattened());
         };
-        // Counting apart from the slots leaves one cache miss for each, and that a write.
         let (mut filled, mut late) = (
             smallvec::SmallVec::<[u8; 8]>::from_elem(0, count / BUCKET + 2),
             Vec::new(),
         );
         let number = |bucket: &Range<usize>| bucket.start.div_ceil(BUCKET);
-        for slot in old {
-            let [first, second] = reach(slot[0], count);
+        let usual_room = match count == self.count() {
+            true => 0,
+            false => BUCKET.saturating_sub((kept.clone().count() * BUCKET).div_ceil(count.max(1))),
+        };
+        kept.for_each(|(position, slot)| {
+            // A bucket is the same share of the way through a layout of any size. Keeping a slot
+            // near where it was writes memory in order, which is several times as fast.
+            let distance = |bucket: &Range<usize>| {
+                ((bucket.start + BUCKET / 2) * self.count()).abs_diff(position * count)
+            };
+            let buckets = reach(slot[0], count);
+            let nearer = usize::from(distance(&buckets[1]) < distance(&buckets[0]));
+            let (near, far) = (&buckets[nearer], &buckets[1 - nearer]);
             let room =
                 |bucket: &Range<usize>| bucket.len().saturating_sub(filled[number(bucket)].into());
-            let bucket = if room(&second) > room(&first) {
-                second
+            let bucket = if room(near) > usual_room || room(near) >= room(far) {
+                near
             } else {
-                first
+                far
             };
-            if room(&bucket) == 0 || slot[0] & PERMANENT != 0 {
+            if room(bucket) == 0 || slot[0] & PERMANENT != 0 {
                 late.push(slot);
             } else {
                 put(
                     bytes,
-                    bucket.start + usize::from(filled[number(&bucket)]),
+                    bucket.start + usize::from(filled[number(bucket)]),
                     &slot,
                 );
-                filled[number(&bucket)] += 1;
+                filled[number(bucket)] += 1;
             }
-        }
+        });
         let mut total = Placed::default();
         for (number, slots) in late.chunks(1).chain([new]).enumerate() {
             let mut placed = Slots::<W>(bytes).place(slots, now);

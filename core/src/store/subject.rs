@@ -23,7 +23,7 @@ const PAGED: u8 = 0x11;
 /// A list of more bytes is paged.
 const LONGEST_LIST: usize = 1536;
 /// With the size of a list, this bounds the calls that lay a whole subject out.
-const MAX_FIELDS: usize = 32_768;
+const MAX_FIELDS: usize = 16_384;
 
 pub(crate) enum Subject<'a> {
     Listed,
@@ -100,28 +100,33 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    /// All the fields, in lists of at most the given size.
+    /// The fields, in lists of at most the given size. A hash gives only `most` of them.
     #[inline(always)]
-    fn lists<'s>(&'s self, value: &Value<'s>) -> Result<(Cow<'s, [u8]>, usize)> {
+    fn lists<'s>(&'s self, value: &Value<'s>, most: usize) -> Result<(Cow<'s, [u8]>, usize)> {
         Ok(match self {
             Subject::Listed => (value.body.into(), usize::MAX),
             Subject::Paged(pages) => (pages.bytes.into(), pages.size),
-            Subject::Hash(hash) => (hash.all()?.into(), usize::MAX),
+            Subject::Hash(hash) => (hash.first(most)?.into(), usize::MAX),
         })
     }
 
     pub(super) fn with_fields<T>(
         &self,
         value: &Value,
+        wanted: usize,
         now: Instant,
-        visit: impl FnOnce(Vec<Field>) -> Result<T>,
+        visit: impl FnOnce(Vec<Field>, usize) -> Result<T>,
     ) -> Result<T> {
-        let (bytes, size) = self.lists(value)?;
+        let (bytes, size) = self.lists(value, wanted)?;
+        let unread = match self {
+            Subject::Hash(hash) => hash.count.saturating_sub(wanted),
+            _ => 0,
+        };
         let mut list = List::new(&[], None, now);
         bytes
             .chunks(size)
             .try_for_each(|stored| list.add_stored(stored, &mut Plan::new()))?;
-        visit(list.kept.iter().map(|kept| kept.field).collect())
+        visit(list.kept.iter().map(|kept| kept.field).collect(), unread)
     }
 
     pub(super) fn plan(&self, value: &Value, change: &Change, plan: &mut Plan) -> Result<Write> {
@@ -132,7 +137,7 @@ impl<'a> Subject<'a> {
         // An order lays the subject out again, which finds its exact expiry.
         if let &Subject::Paged(old) = self
             && change.order.is_none()
-            && change.now < old.review_at
+            && (change.now < old.review_at || !plan.begin_review(old.bytes.len()))
             && let mut pages = old
             && pages.patch(change, plan)?
         {
@@ -152,7 +157,7 @@ impl<'a> Subject<'a> {
                 plan,
             ));
         }
-        let (bytes, size) = self.lists(value)?;
+        let (bytes, size) = self.lists(value, usize::MAX)?;
         let mut list = List::new(change.edits, change.order, change.now);
         for stored in bytes.chunks(size) {
             list.add_stored(stored, plan)?;

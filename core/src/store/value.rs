@@ -29,7 +29,7 @@ const REDIS_CELL_SIZE: usize = 19;
 /// A patch takes more commands than a new value, which is worth it only if it saves this much.
 const LEAST_SAVING: usize = 320;
 
-static NO_LOCKS: Locks = Locks::NONE;
+pub(super) static NO_LOCKS: Locks = Locks::NONE;
 
 /// What version 1 could store is still written as version 1, so that an older node can read it.
 #[inline(always)]

@@ -53,3 +53,15 @@ fn a_subject_of_two_mebibytes_takes_no_new_field_and_still_decides() {
     assert!(call(refused.unwrap()).matches("ERR the key has too many rules"));
     assert!(call(0).matches("0 9 7 -1 *"));
 }
+
+#[test]
+fn a_subject_takes_no_new_dimension_past_its_bound_and_still_decides() {
+    let rule = |n| format!("- {{resource: r{n}, limit: {{a: 9/day, b: 9/day, c: 9/day}}}}\n");
+    let rules: String = (0..9000).map(rule).collect();
+    let mut limiter = Simulated::with_rules(&format!("rules:\n{rules}"));
+    let mut call = |n| limiter.run(&format!("CL.CHECK k a AND k b AND k c RULE r{n}"));
+    let refused = (0..9000).find(|&number| matches!(call(number), Reply::Error(_)));
+    assert!(refused >= Some(16_384 / 3), "{refused:?}");
+    assert!(call(refused.unwrap()).matches("ERR the key has too many rules"));
+    assert!(call(0).matches("0 9 7 -1 *"));
+}

@@ -1,6 +1,7 @@
 //! How many ids a key remembers, and for how long they take up room.
 
-use cellgate_core::memory::Value;
+use cellgate_core::memory::{MemoryKey, Value};
+use cellgate_core::store::Write;
 use cellgate_testkit::{MILLISECOND, SECOND, Simulated};
 
 const RULES: &str = "rules: [{resource: r, limit: {u: 1000000/month}}]";
@@ -75,4 +76,48 @@ fn an_id_has_up_to_256_bytes() {
          {call} ID {id}a => 0 * 999998 -1 *
          {call} ID {id}ab => ERR an id must be 1 to 256 bytes"
     ));
+}
+
+const THREE: &str = "CL.ALL a SLIDINGWINDOW 9000000 1d AND b SLIDINGWINDOW 9000000 1d AND k SLIDINGWINDOW 9000000 1d";
+
+/// How many keys the latest call wrote whole.
+fn rewritten(limiter: &Simulated) -> usize {
+    let is_whole = |(_, write): &&(usize, Write)| matches!(write, Write::Set { .. });
+    limiter.writes().iter().filter(is_whole).count()
+}
+
+#[test]
+fn keys_with_the_same_ids_grow_and_shrink_in_different_calls() {
+    let (limiter, call) = (&mut Simulated::default(), format!("{THREE} ID"));
+    with_each(limiter, &call, 0..5000);
+    let mut growths = [0; 4];
+    for id in 5000..30_000 {
+        with_each(limiter, &call, id..id + 1);
+        growths[rewritten(limiter)] += 1;
+    }
+    assert!(growths[1] >= 15 && growths[2..] == [0, 0], "{growths:?}");
+
+    limiter.now += 601 * SECOND;
+    for still_large in [2, 1, 0] {
+        limiter.check(THREE);
+        let is_large =
+            |key: &&MemoryKey| matches!(&key.value, Value::String(bytes) if bytes.len() > 1024);
+        assert_eq!(limiter.keys.values().filter(is_large).count(), still_large);
+    }
+}
+
+#[test]
+fn neither_steady_traffic_nor_a_penalty_rewrites_many_ids() {
+    let (limiter, call) = (
+        &mut Simulated::default(),
+        format!("{} KEEP 1s ID", CALLS[0]),
+    );
+    // These leave the key with a little more room than the later ones need.
+    with_each(limiter, &format!("{} KEEP 1100ms ID", CALLS[0]), 0..20_000);
+    for id in 20_000..60_000 {
+        with_each(limiter, &call, id..id + 1);
+        assert_eq!(rewritten(limiter), 0, "{id}");
+    }
+    limiter.check("CL.FIXEDWINDOW k 1 1mo PENALTY 10ms => 1 1 0 * *");
+    assert_eq!((limiter.writes().len(), rewritten(limiter)), (1, 0));
 }

@@ -117,9 +117,11 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// Just after each entry.
-    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+    /// Just after each entry, but for the blocks that hold no last entry of a `slot` of ticks.
+    pub fn marks(&self, slot: u64) -> impl Iterator<Item = Mark> {
+        let slot_of = move |position| Mark::start_of(self.block(position)).tick / slot;
         (0..self.len())
+            .filter(move |&at| at + 1 == self.len() || slot_of(at) != slot_of(at + 1))
             .map(|position| self.block(position))
             .flat_map(|block| {
                 std::iter::successors(Mark::start_of(block).next(block), |mark| mark.next(block))

@@ -174,7 +174,7 @@ impl<'a> SlidingWindow<'a> {
         let (entries, (credited_tick, credited)) = (&self.entries, self.credited);
         let coarse = tick_of(entries.window.0.div_ceil(COARSE_SLOTS));
         let slot = if self.is_overlong() { coarse } else { 1 };
-        let (mut marks, mut saved) = (entries.closed.marks().peekable(), 0);
+        let (mut marks, mut saved) = (entries.closed.marks(slot).peekable(), 0);
         let kept = std::iter::from_fn(|| {
             loop {
                 let mark = marks.next()?;

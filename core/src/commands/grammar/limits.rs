@@ -181,6 +181,10 @@ impl<'a> LimitClause<'a> {
                 Some(Setting::Warmup) => {
                     limit.tuning = Tuning::Warmup(words.duration_of("WARMUP", is_tuned)?)
                 }
+                Some(Setting::Within) => {
+                    let is_given = self.request.within != Duration::FOREVER;
+                    self.request.within = words.duration_of("WITHIN", is_given)?
+                }
                 None if member.read(word, &mut words, true)? => {}
                 None if position != Position::Earlier && call.read(word, &mut words)? => {}
                 None if position == Position::Last && is(word, "DETAIL") => call.detail = true,

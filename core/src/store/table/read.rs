@@ -233,7 +233,7 @@ impl<'a> Table<'a> {
         let sample = Slots::<2>(&self.slots.0[..self.slots.0.len().min(4 << 20)]);
         let live = sample
             .live(now)
-            .filter(|slot| slot[0] & RANK_BITS == Row::USAGE)
+            .filter(|(_, slot)| slot[0] & RANK_BITS == Row::USAGE)
             .count();
         (live * self.slots.count() / sample.count().max(1)) as u64
     }

@@ -220,7 +220,7 @@ impl Table<'_> {
         );
         write_head(Table::TAG, None, &mut plan.bytes);
         plan.bytes.resize(start + SLOTS_START, 0);
-        let placed = Slots::lay_out(
+        let placed = self.slots.lay_out(
             buckets * BUCKET,
             self.slots.live(now),
             &draft.slots,
