@@ -1,5 +1,6 @@
 // The store beside rate-limit-redis, on one server: `npm run bench [-- seconds per round]`.
-// The two take turns, and each figure is the median of the rounds.
+// The two take turns, and each figure is the median of the rounds. The exit status is 1 if
+// the store is slower.
 
 import { CellgateStore } from "cellgate";
 import { createGate as onIoredis } from "cellgate/ioredis";
@@ -13,9 +14,16 @@ import { startServer } from "./test/servers.js";
 /** @typedef {import("express-rate-limit").Store} Store */
 /** @typedef {{perSecond: number, clientUs: number, serverUs: number}} Round */
 
-const ROUND_MS = Number(process.argv[2] ?? 0.3) * 1000;
-const ROUNDS = 9;
+const ROUND_MS = Number(process.argv[2] ?? 0.1) * 1000;
+const ROUNDS = 31;
 const KEYS = Array.from({ length: 1000 }, (_, n) => `198.51.${n >> 8}.${n & 255}`);
+/** A name, the calls in flight, whether each is refunded, and whether an earlier hit is kept. */
+const CASES = /** @type {const} */ ([
+  ["hit", 1, false, false],
+  ["hit", 64, false, false],
+  ["hit, refund", 64, true, false],
+  ["hit, refund, older window", 64, true, true],
+]);
 
 const server = await startServer();
 const nodeRedis = await createClient({ url: server.url }).connect();
@@ -60,15 +68,12 @@ const median = (values) => values.sort((a, b) => a - b)[values.length >> 1] ?? N
 
 const rows = [];
 for (const [client, [gate, sendCommand]] of Object.entries(clients)) {
-  for (const [inFlight, refunds] of /** @type {const} */ ([
-    [1, false],
-    [64, false],
-    [64, true],
-  ])) {
+  for (const [call, inFlight, refunds, hasKeptHit] of CASES) {
     await nodeRedis.flushAll();
     const [ours, stock] = [new CellgateStore(gate), new RedisStore({ sendCommand })];
     for (const store of [ours, stock]) {
       rateLimit({ store, windowMs: 60_000, skipSuccessfulRequests: refunds, validate: false });
+      if (hasKeptHit) await Promise.all(KEYS.map((key) => store.increment(key)));
       await round(store, inFlight, refunds);
     }
     /** @type {[Round, Round][]} */
@@ -84,7 +89,7 @@ for (const [client, [gate, sendCommand]] of Object.entries(clients)) {
     rows.push({
       client,
       "in flight": inFlight,
-      call: refunds ? "hit, refund" : "hit",
+      call,
       "calls/s": both("perSecond", 0),
       ratio: Number(median(pairs.map(([a, b]) => a.perSecond / b.perSecond)).toFixed(2)),
       "client CPU µs": both("clientUs", 1),
@@ -94,6 +99,7 @@ for (const [client, [gate, sendCommand]] of Object.entries(clients)) {
 }
 console.log("cellgate / rate-limit-redis");
 console.table(rows);
+process.exitCode = Number(rows.some((row) => row.ratio < 1));
 nodeRedis.destroy();
 ioredis.disconnect();
 await server.stop();

@@ -45,21 +45,26 @@ function wait(field: unknown): number {
   return millis < 0 ? Infinity : millis;
 }
 
-export function readDecision(reply: unknown, part: Part, options: Options): Decision {
+/** The five integers of a reply with `MS`. */
+export function readFields(reply: unknown): Decision {
   const fields = reply as unknown[];
   const limited = Number(fields[0]) === 1;
-  const decision: Decision = {
+  return {
     limited,
     limit: Number(fields[1]),
     remaining: Number(fields[2]),
     retryAfterMs: limited ? wait(fields[3]) : 0,
     delayMs: limited ? 0 : Math.max(Number(fields[3]), 0),
     resetAfterMs: wait(fields[4]),
-    limits:
-      options.explain === false
-        ? []
-        : (fields.at(-1) as object[]).map((map) => readUsage(readMap(map), part)),
+    limits: [],
   };
+}
+
+export function readDecision(reply: unknown, part: Part, options: Options): Decision {
+  const [fields, decision] = [reply as unknown[], readFields(reply)];
+  if (options.explain !== false) {
+    decision.limits = (fields.at(-1) as object[]).map((map) => readUsage(readMap(map), part));
+  }
   if (options.upTo) decision.taken = Number(fields[5]);
   return decision;
 }

@@ -2,17 +2,17 @@
 //
 // The middleware counts first and compares with its `limit` afterwards, and it refunds its own
 // 429s as failed requests. So the store charges every hit, to a window that never fills.
+// It spells its own commands, because typed calls would cost it a tenth of its speed.
 
-import { randomBytes } from "node:crypto";
-import type { Limit } from "./call.js";
+import { performance } from "node:perf_hooks";
 import type { Decision } from "./decision.js";
 import type { Gate } from "./gate.js";
+import type { Command } from "./words.js";
 
+const NAME = "CL.FIXEDWINDOW";
 /** Above any real limit. A ban, which leaves nothing remaining, counts as this many hits. */
 const CEILING = 1e12;
-/** For one key. More requests than this in flight lose their refunds. */
-const MAX_REFUNDABLE = 50_000;
-const PLAIN = { explain: false };
+const CEILING_TEXT = `${CEILING}`;
 
 interface Hits {
   totalHits: number;
@@ -26,42 +26,40 @@ interface MiddlewareOptions {
 }
 
 /**
- * The serial numbers of each key's recent hits. The middleware refunds a key, not a request, and
+ * When the window of each key's newest hit ends. The middleware refunds a key, not a request, and
  * only before that request's `resetTime`; so the newest hit is from the same window, and will do.
  */
-class Refundable {
+class WindowEnds {
   readonly #windowMs: number;
-  #current = new Map<string, number[]>();
-  #previous = new Map<string, number[]>();
+  #current = new Map<string, number>();
+  #previous = new Map<string, number>();
   #turnsAt = 0;
 
   constructor(windowMs: number) {
     this.#windowMs = windowMs;
   }
 
-  add(key: string, serial: number): void {
-    if (performance.now() >= this.#turnsAt) {
+  add(key: string, leftMs: number): void {
+    const now = performance.now();
+    if (now >= this.#turnsAt) {
       [this.#previous, this.#current] = [this.#current, new Map()];
-      this.#turnsAt = performance.now() + this.#windowMs;
+      this.#turnsAt = now + this.#windowMs;
     }
-    const serials = this.#current.get(key);
-    if (!serials) this.#current.set(key, [serial]);
-    else if (serials.push(serial) > 2 * MAX_REFUNDABLE) serials.splice(0, MAX_REFUNDABLE);
+    this.#current.set(key, Math.ceil(now + leftMs));
   }
 
-  take(key: string): number | undefined {
-    return this.#current.get(key)?.pop() ?? this.#previous.get(key)?.pop();
+  leftMs(key: string): number {
+    return (this.#current.get(key) ?? this.#previous.get(key) ?? 0) - performance.now();
   }
 }
 
 export class CellgateStore {
   readonly prefix: string;
   readonly #gate: Gate;
-  readonly #idPrefix = randomBytes(9).toString("base64url");
-  #serial = 0;
   #windowMs = 0;
   #window = "";
-  #refundable: Refundable | undefined;
+  /** Only if the middleware refunds. */
+  #windowEnds: WindowEnds | undefined;
 
   /** Each middleware needs a store of its own, with a prefix of its own. */
   constructor(gate: Gate, { prefix = "cellgate:" }: { prefix?: string } = {}) {
@@ -71,50 +69,48 @@ export class CellgateStore {
 
   init({ windowMs, skipFailedRequests, skipSuccessfulRequests }: MiddlewareOptions): void {
     this.#windowMs = Math.ceil(windowMs);
-    this.#window = `${this.#windowMs}ms`;
-    if (skipFailedRequests || skipSuccessfulRequests) this.#refundable = new Refundable(windowMs);
+    this.#window = this.#windowMs % 1000 ? `${this.#windowMs}ms` : `${this.#windowMs / 1000}`;
+    if (skipFailedRequests || skipSuccessfulRequests) this.#windowEnds = new WindowEnds(windowMs);
   }
 
-  async increment(key: string): Promise<Hits> {
-    if (!this.#refundable) {
-      return this.#hits(await this.#gate.limit(this.#limit(key), PLAIN), Date.now());
-    }
-    // With an id, a refund that reaches Redis after the window's end takes nothing from the next.
-    const serial = this.#serial++;
-    const options = { id: this.#idPrefix + serial, keepMs: this.#windowMs, explain: false };
+  increment(key: string): Promise<Hits> {
     // Counted from before the call, `resetTime` is never later than the window's true end.
-    const before = Date.now() - 1;
-    const decision = await this.#gate.limit(this.#limit(key), options);
-    // Also if a ban or an outage kept it from being charged: its refund must then find nothing.
-    this.#refundable.add(key, serial);
-    return this.#hits(decision, before);
+    const before = this.#windowEnds && Date.now() - 1;
+    const hit: Command = [NAME, this.prefix + key, CEILING_TEXT, this.#window, "MS"];
+    return this.#gate.decide(hit, (decision) => {
+      // A ban, an exemption or an outage may have kept it from being charged.
+      const isCharged = !decision.limited && decision.remaining < decision.limit;
+      this.#windowEnds?.add(key, isCharged ? decision.resetAfterMs : -1);
+      return this.#hits(decision, before ?? Date.now());
+    });
   }
 
-  async decrement(key: string): Promise<void> {
-    if (!this.#refundable) {
-      // The application's own call, which undoes the newest hit.
-      await this.#gate.limit(this.#limit(key, -1), PLAIN);
-      return;
-    }
-    const serial = this.#refundable.take(key);
-    if (serial === undefined) return;
-    await this.#gate.settle(this.#limit(key, 0), this.#idPrefix + serial, PLAIN);
+  decrement(key: string): Promise<void> {
+    // If the middleware does not refund, this is the application's own call.
+    const leftMs = this.#windowEnds?.leftMs(key) ?? Infinity;
+    if (leftMs <= 0) return Promise.resolve();
+    // This keeps a refund that is delayed on its way out of the next window. The hundredth allows
+    // for a clock that runs faster here than on the server.
+    const withinMs = Math.ceil(leftMs + this.#windowMs / 100);
+    // A refund heeds no limit, and 0 makes the shortest reply.
+    const refund: Command =
+      withinMs < this.#windowMs
+        ? [NAME, this.prefix + key, "0", this.#window, "-1", "WITHIN", `${withinMs}ms`]
+        : [NAME, this.prefix + key, "0", this.#window, "-1"];
+    return this.#gate.decide(refund, () => {});
   }
 
-  async get(key: string): Promise<Hits | undefined> {
-    const decision = await this.#gate.limit(this.#limit(key, 0), PLAIN);
-    const isUnused = !decision.limited && decision.remaining === decision.limit;
-    return isUnused ? undefined : this.#hits(decision, Date.now());
+  get(key: string): Promise<Hits | undefined> {
+    const reading: Command = [NAME, this.prefix + key, CEILING_TEXT, this.#window, "0", "MS"];
+    return this.#gate.decide(reading, (decision) => {
+      const isUnused = !decision.limited && decision.remaining === decision.limit;
+      return isUnused ? undefined : this.#hits(decision, Date.now());
+    });
   }
 
   /** A ban stays. */
   async resetKey(key: string): Promise<void> {
     await this.#gate.command("CL.RESET", this.prefix + key);
-  }
-
-  #limit(key: string, quantity?: number): Limit {
-    const window = this.#window;
-    return { key: this.prefix + key, algorithm: "fixedwindow", limit: CEILING, window, quantity };
   }
 
   #hits({ limited, limit, remaining, resetAfterMs, error }: Decision, now: number): Hits {

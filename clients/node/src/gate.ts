@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Call, type CallOptions, isTable, type Part, partOf } from "./call.js";
-import { combine, type Decision, undecided } from "./decision.js";
+import { combine, type Decision, readFields, undecided } from "./decision.js";
 import { UnavailableError } from "./errors.js";
 import { type Held, Hold, LimitedError } from "./hold.js";
 import { Link, type Transport } from "./link.js";
 import { type Log, remembering, Spread, split } from "./shards.js";
 import { isShared } from "./shares.js";
+import type { Command } from "./words.js";
 
 export interface GateOptions {
   /** What a call does when Redis is down or late. An error in the call itself always throws. */
@@ -117,6 +118,15 @@ export class Gate {
   /** Sends any command that starts with a key, such as CL.OVERRIDE. An outage always throws. */
   command(name: string, key: string, ...args: (string | number)[]): Promise<unknown> {
     return this.#link.send([name, key, ...args.map(String)], (reply) => reply);
+  }
+
+  /** @internal Sends a limit command that is already spelled. */
+  decide<T>(command: Command, then: (decision: Decision) => T): Promise<T> {
+    return this.#link.send(
+      command,
+      (reply) => then(readFields(reply)),
+      (error) => then(this.#withoutRedis(error)),
+    );
   }
 
   #withoutRedis(error: unknown): Decision {

@@ -1,5 +1,6 @@
 // Commands with a deadline.
 
+import { performance } from "node:perf_hooks";
 import type { Part } from "./call.js";
 import { type Decision, readDecision } from "./decision.js";
 import { classify, UnavailableError } from "./errors.js";
@@ -12,11 +13,15 @@ export interface Transport {
   send(command: Command, staleMs?: number): Promise<unknown>;
 }
 
-/** A call in the queue. `reject` is cleared when the reply comes. */
+/** A call that waits. `expire` is cleared when the reply comes. */
 interface Wait {
   until: number;
-  reject: ((error: unknown) => void) | undefined;
+  expire: (() => void) | undefined;
   next: Wait | undefined;
+}
+
+function rethrow(error: unknown): never {
+  throw error;
 }
 
 /**
@@ -43,30 +48,41 @@ export class Link {
 
   decide(part: Part, options: Options, deadline?: number): Promise<Decision> {
     const read = (reply: unknown) => readDecision(reply, part, options);
-    return this.send(spell(part, options), read, options.settles, deadline);
+    return this.send(spell(part, options), read, rethrow, options.settles, deadline);
   }
 
   /** A command that `isOwed` is sent however late it is, though nobody waits for it. */
-  send<T>(command: Command, read: (reply: unknown) => T, isOwed = false, deadline?: number) {
+  send<T>(
+    command: Command,
+    read: (reply: unknown) => T,
+    recover: (error: unknown) => T = rethrow,
+    isOwed = false,
+    deadline?: number,
+  ): Promise<T> {
     return new Promise<T>((resolve, reject) => {
-      const leftMs = deadline ? Math.ceil(deadline - performance.now()) : this.#timeoutMs;
-      if (leftMs <= 0 && !isOwed) return reject(this.#timeout());
-      const reply = this.#transport.send(command, isOwed ? undefined : leftMs);
-      const end = deadline ? this.#waitAlone(leftMs, reject) : this.#waitInTurn(reject);
-      reply.then(
-        (value) => {
-          end();
-          try {
-            resolve(read(value));
-          } catch (error) {
-            reject(error);
-          }
-        },
-        (error) => {
-          end();
-          reject(classify(error));
-        },
+      const now = performance.now();
+      const leftMs = deadline ? Math.ceil(deadline - now) : this.#timeoutMs;
+      let timer: NodeJS.Timeout | undefined;
+      const end = (make: (outcome: unknown) => T, outcome: unknown) => {
+        if (!wait.expire) return;
+        wait.expire = undefined;
+        if (timer) clearTimeout(timer);
+        while (this.#first && !this.#first.expire) this.#first = this.#first.next;
+        try {
+          resolve(make(outcome));
+        } catch (error) {
+          reject(error);
+        }
+      };
+      const expire = () => end(recover, this.#timeout());
+      const wait: Wait = { until: now + leftMs, expire, next: undefined };
+      if (leftMs <= 0 && !isOwed) return expire();
+      this.#transport.send(command, isOwed ? undefined : leftMs).then(
+        (reply) => end(read, reply),
+        (error) => end(recover, classify(error)),
       );
+      if (deadline) timer = setTimeout(expire, Math.max(leftMs, 0));
+      else this.#waitInTurn(wait);
     });
   }
 
@@ -74,29 +90,18 @@ export class Link {
     return new UnavailableError(`Redis did not answer in ${this.#timeoutMs} ms`);
   }
 
-  #waitAlone(leftMs: number, reject: (error: unknown) => void): () => void {
-    const timer = setTimeout(() => reject(this.#timeout()), Math.max(leftMs, 0));
-    return () => clearTimeout(timer);
-  }
-
-  #waitInTurn(reject: (error: unknown) => void): () => void {
-    const wait: Wait = { until: this.deadline(), reject, next: undefined };
+  #waitInTurn(wait: Wait): void {
     if (this.#first && this.#last) this.#last.next = wait;
     else this.#first = wait;
     this.#last = wait;
     // The client's socket keeps the process alive.
     this.#timer ??= setTimeout(this.#expire, this.#timeoutMs).unref();
-    return () => {
-      wait.reject = undefined;
-      while (this.#first && !this.#first.reject) this.#first = this.#first.next;
-    };
   }
 
   readonly #expire = (): void => {
     const now = performance.now();
-    for (; this.#first && this.#first.until <= now; this.#first = this.#first.next) {
-      this.#first.reject?.(this.#timeout());
-    }
+    // Each takes itself off the queue.
+    while (this.#first && this.#first.until <= now) this.#first.expire?.();
     this.#timer = this.#first && setTimeout(this.#expire, this.#first.until - now).unref();
   };
 }

@@ -116,13 +116,28 @@ async function endWindow(key) {
   await until("the window's end", async () => (await gate.limit(reading)).remaining === 1000);
 }
 
-test("a refund that reaches Redis after the window's end takes nothing from the next", async () => {
+test("a refund that reaches Redis after the window's end takes nothing from the next", async (t) => {
   const [early, late] = [0, 1].map(() => storeOf("edge:", { skipFailedRequests: true }));
   await early.increment("ann");
   await endWindow("edge:ann");
   await late.increment("ann");
-  await early.decrement("ann");
+  // As if it had been sent halfway through the first window.
+  const sentAt = performance.now() + HOUR / 2;
+  const clock = t.mock.method(performance, "now", () => sentAt);
+  const refund = early.decrement("ann");
+  clock.mock.restore();
+  await refund;
   assert.equal((await late.get("ann")).totalHits, 1);
+});
+
+test("a refund late in its own window counts, and no hit leaves an id behind", async () => {
+  const store = storeOf("own:", { windowMs: 60_000, skipFailedRequests: true });
+  const { resetTime } = await store.increment("ann");
+  await store.increment("ann");
+  await until("the window is a second old", () => resetTime - Date.now() < 59_000);
+  await store.decrement("ann");
+  assert.equal((await store.get("ann")).totalHits, 1);
+  assert.ok(Number(await server.cli("STRLEN", "own:ann")) < 64);
 });
 
 test("a request that fails after its window's end takes nothing from the next", async (t) => {

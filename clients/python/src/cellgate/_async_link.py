@@ -23,6 +23,7 @@ class AsyncLink:
         self.server = server
         self._tasks: set[asyncio.Task[Any]] = set()
         self._discovery: asyncio.Task[None] | None = None
+        self._idle: list[Any] = []
         # A full pool fails at once, so a burst would look like an outage.
         self._turns = asyncio.Semaphore(MAX_WAITING)
         self._settlers = asyncio.Semaphore(MAX_WAITING // 4)
@@ -66,6 +67,7 @@ class AsyncLink:
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
+        await self._drop_idle()
         await self.client.aclose()
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
@@ -79,20 +81,36 @@ class AsyncLink:
         try:
             async with asyncio.timeout_at(deadline), self._turns:
                 if not self.server.cluster:
-                    return await self.client.execute_command(*call.words)
+                    return await self._send_directly(call)
                 await self.client.initialize()
                 # Without a target, redis-py first asks the server where the keys are.
                 target = self.client.get_node_from_key(call.key)
                 return await self.client.execute_command(*call.words, target_nodes=target)
-        except ReadOnlyError:
-            if not self.server.cluster:
-                await self.client.connection_pool.disconnect(inuse_connections=False)
-            raise
         except (TimeoutError, SlotNotCoveredError):
             # redis-py has not seen this call fail, so it would not look for a new primary.
             if self.server.cluster and (self._discovery is None or self._discovery.done()):
                 self._discovery = self.spawn(self._discover())
             raise
+
+    async def _send_directly(self, call: Call) -> Any:
+        """Without the pool's locks and metrics. A connection that fails closes itself."""
+        pool = self.client.connection_pool
+        connection = self._idle.pop() if self._idle else pool.make_connection()
+        try:
+            await pool.ensure_connection(connection)
+            await connection.send_command(*call.words)
+            return await connection.read_response()
+        except ReadOnlyError:
+            # The name may now lead to a new primary.
+            await connection.disconnect(nowait=True)
+            await self._drop_idle()
+            raise
+        finally:
+            self._idle.append(connection)
+
+    async def _drop_idle(self) -> None:
+        while self._idle:
+            await self._idle.pop().disconnect()
 
     async def _discover(self) -> None:
         await self.client.initialize()
