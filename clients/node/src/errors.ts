@@ -4,7 +4,7 @@ export class UnavailableError extends Error {
 }
 
 /** Replies that say that the call, the key or the server's setup needs mending. */
-const FAULT = /^(ERR|WRONGTYPE|OOM|CROSSSLOT|NOPERM|NOAUTH|WRONGPASS) /;
+const FAULT = /^(ERR|WRONGTYPE|CROSSSLOT|NOPERM|NOAUTH|WRONGPASS) /;
 
 /** `onError` covers only an outage: a mistyped limit must not turn into no limit. */
 export function classify(error: unknown): unknown {

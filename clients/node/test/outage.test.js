@@ -42,6 +42,12 @@ for (const [name, connect] of Object.entries(CLIENTS)) {
     assert.deepEqual(await used(client.gate(), held), [0]);
   });
 
+  test(`${name}: a server whose memory is full`, async (t) => {
+    const { server, client } = await start(t, connect);
+    await server.cli("CONFIG", "SET", "maxmemory", 1);
+    assert.match((await client.gate({ onError: "deny" }).limit(limit)).error.message, /OOM/);
+  });
+
   test(`${name}: a server that has become a replica`, async (t) => {
     const { server, client } = await start(t, connect);
     const primary = await startServer();
