@@ -7,6 +7,7 @@
 import { performance } from "node:perf_hooks";
 import type { Decision } from "./decision.js";
 import type { Gate } from "./gate.js";
+import { Refundable } from "./refundable.js";
 import type { Command } from "./words.js";
 
 const NAME = "CL.FIXEDWINDOW";
@@ -25,32 +26,9 @@ interface MiddlewareOptions {
   skipSuccessfulRequests?: boolean;
 }
 
-/**
- * When the window of each key's newest hit ends. The middleware refunds a key, not a request, and
- * only before that request's `resetTime`; so the newest hit is from the same window, and will do.
- */
-class WindowEnds {
-  readonly #windowMs: number;
-  #current = new Map<string, number>();
-  #previous = new Map<string, number>();
-  #turnsAt = 0;
-
-  constructor(windowMs: number) {
-    this.#windowMs = windowMs;
-  }
-
-  add(key: string, leftMs: number): void {
-    const now = performance.now();
-    if (now >= this.#turnsAt) {
-      [this.#previous, this.#current] = [this.#current, new Map()];
-      this.#turnsAt = now + this.#windowMs;
-    }
-    this.#current.set(key, Math.ceil(now + leftMs));
-  }
-
-  leftMs(key: string): number {
-    return (this.#current.get(key) ?? this.#previous.get(key) ?? 0) - performance.now();
-  }
+/** A ban, an exemption or an outage keeps a hit from being charged. */
+function windowEnd({ limited, limit, remaining, resetAfterMs }: Decision, now: number): number {
+  return !limited && remaining < limit ? Math.ceil(now + resetAfterMs) : 0;
 }
 
 export class CellgateStore {
@@ -59,7 +37,7 @@ export class CellgateStore {
   #windowMs = 0;
   #window = "";
   /** Only if the middleware refunds. */
-  #windowEnds: WindowEnds | undefined;
+  #refundable: Refundable | undefined;
 
   /** Each middleware needs a store of its own, with a prefix of its own. */
   constructor(gate: Gate, { prefix = "cellgate:" }: { prefix?: string } = {}) {
@@ -70,24 +48,34 @@ export class CellgateStore {
   init({ windowMs, skipFailedRequests, skipSuccessfulRequests }: MiddlewareOptions): void {
     this.#windowMs = Math.ceil(windowMs);
     this.#window = this.#windowMs % 1000 ? `${this.#windowMs}ms` : `${this.#windowMs / 1000}`;
-    if (skipFailedRequests || skipSuccessfulRequests) this.#windowEnds = new WindowEnds(windowMs);
+    if (skipFailedRequests || skipSuccessfulRequests) this.#refundable = new Refundable(windowMs);
   }
 
   increment(key: string): Promise<Hits> {
     // Counted from before the call, `resetTime` is never later than the window's true end.
-    const before = this.#windowEnds && Date.now() - 1;
+    const before = this.#refundable && Date.now() - 1;
     const hit: Command = [NAME, this.prefix + key, CEILING_TEXT, this.#window, "MS"];
-    return this.#gate.decide(hit, (decision) => {
-      // A ban, an exemption or an outage may have kept it from being charged.
-      const isCharged = !decision.limited && decision.remaining < decision.limit;
-      this.#windowEnds?.add(key, isCharged ? decision.resetAfterMs : -1);
-      return this.#hits(decision, before ?? Date.now());
+    return this.#gate.decide(hit, (decision, late) => {
+      if (!before) return this.#hits(decision, Date.now());
+      const now = performance.now();
+      // A hit that has timed out may yet be charged.
+      const end = late?.then((it) => windowEnd(it, performance.now()));
+      this.#refundable?.add(key, end ?? windowEnd(decision, now), now);
+      return this.#hits(decision, before);
     });
   }
 
   decrement(key: string): Promise<void> {
     // If the middleware does not refund, this is the application's own call.
-    const leftMs = this.#windowEnds?.leftMs(key) ?? Infinity;
+    const end = this.#refundable?.take(key) ?? Infinity;
+    if (typeof end === "number") return this.#refund(key, end);
+    // The outage has been reported, and nobody waits for its end.
+    end.then((known) => this.#refund(key, known)).catch(() => {});
+    return Promise.resolve();
+  }
+
+  #refund(key: string, windowEnd: number): Promise<void> {
+    const leftMs = windowEnd - performance.now();
     if (leftMs <= 0) return Promise.resolve();
     // This keeps a refund that is delayed on its way out of the next window. The hundredth allows
     // for a clock that runs faster here than on the server.
@@ -97,7 +85,7 @@ export class CellgateStore {
       withinMs < this.#windowMs
         ? [NAME, this.prefix + key, "0", this.#window, "-1", "WITHIN", `${withinMs}ms`]
         : [NAME, this.prefix + key, "0", this.#window, "-1"];
-    return this.#gate.decide(refund, () => {});
+    return this.#gate.decide(refund, () => {}, true);
   }
 
   get(key: string): Promise<Hits | undefined> {

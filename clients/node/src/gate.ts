@@ -120,13 +120,23 @@ export class Gate {
     return this.#link.send([name, key, ...args.map(String)], (reply) => reply);
   }
 
-  /** @internal Sends a limit command that is already spelled. */
-  decide<T>(command: Command, then: (decision: Decision) => T): Promise<T> {
-    return this.#link.send(
-      command,
-      (reply) => then(readFields(reply)),
-      (error) => then(this.#withoutRedis(error)),
-    );
+  /**
+   * Sends a limit command that is already spelled. After a timeout, Redis's own decision may follow.
+   * @internal
+   */
+  decide<T>(
+    command: Command,
+    then: (decision: Decision, late?: Promise<Decision>) => T,
+    isOwed = false,
+  ): Promise<T> {
+    const recover = (error: unknown, late?: Promise<unknown>) => {
+      const decision = this.#withoutRedis(error);
+      return then(
+        decision,
+        late?.then(readFields, () => decision),
+      );
+    };
+    return this.#link.send(command, (reply) => then(readFields(reply)), recover, isOwed);
   }
 
   #withoutRedis(error: unknown): Decision {

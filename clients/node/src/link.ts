@@ -55,7 +55,7 @@ export class Link {
   send<T>(
     command: Command,
     read: (reply: unknown) => T,
-    recover: (error: unknown) => T = rethrow,
+    recover: (error: unknown, lateReply?: Promise<unknown>) => T = rethrow,
     isOwed = false,
     deadline?: number,
   ): Promise<T> {
@@ -63,6 +63,7 @@ export class Link {
       const now = performance.now();
       const leftMs = deadline ? Math.ceil(deadline - now) : this.#timeoutMs;
       let timer: NodeJS.Timeout | undefined;
+      let reply: Promise<unknown> | undefined;
       const end = (make: (outcome: unknown) => T, outcome: unknown) => {
         if (!wait.expire) return;
         wait.expire = undefined;
@@ -74,11 +75,12 @@ export class Link {
           reject(error);
         }
       };
-      const expire = () => end(recover, this.#timeout());
+      const expire = () => end((error) => recover(error, reply), this.#timeout());
       const wait: Wait = { until: now + leftMs, expire, next: undefined };
       if (leftMs <= 0 && !isOwed) return expire();
-      this.#transport.send(command, isOwed ? undefined : leftMs).then(
-        (reply) => end(read, reply),
+      reply = this.#transport.send(command, isOwed ? undefined : leftMs);
+      reply.then(
+        (value) => end(read, value),
         (error) => end(recover, classify(error)),
       );
       if (deadline) timer = setTimeout(expire, Math.max(leftMs, 0));

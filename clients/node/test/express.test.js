@@ -109,6 +109,17 @@ test("a ban refuses and forgives nothing, and an exemption passes", async () => 
   assert.equal(count(await times(10, () => status("/plain?user=vip")), 200), 10);
 });
 
+test("hits that were not charged give nothing back, even after one that was", async () => {
+  const store = storeOf("free:", { skipFailedRequests: true });
+  await times(3, () => storeOf("free:").increment("ann"));
+  await gate.command("CL.OVERRIDE", "free:ann", "ALLOW", "1h");
+  await times(3, () => store.increment("ann"));
+  await gate.command("CL.OVERRIDE", "free:ann", "CLEAR");
+  assert.equal((await store.increment("ann")).totalHits, 4);
+  await times(4, () => store.decrement("ann"));
+  assert.equal((await store.get("ann")).totalHits, 3);
+});
+
 /** A charge with a shorter window ends the stored one. */
 async function endWindow(key) {
   await gate.limit(hourly(key, 1000, { window: "1ms" }));

@@ -42,6 +42,19 @@ for (const [name, connect] of Object.entries(CLIENTS)) {
     assert.deepEqual(await used(client.gate(), held), [0]);
   });
 
+  test(`${name}: a hit that is charged after its timeout is still refunded`, async (t) => {
+    const { server, client } = await start(t, connect);
+    const store = new CellgateStore(client.gate({ onError: "allow", timeoutMs: 50, log() {} }));
+    store.init({ windowMs: 3_600_000, skipSuccessfulRequests: true });
+    await server.cli("CLIENT", "PAUSE", 600_000, "WRITE");
+    await times(3, () => store.increment("ann"));
+    await times(2, () => store.decrement("ann"));
+    await server.cli("CLIENT", "UNPAUSE");
+    // On the same connection, so after the hits.
+    const usage = async () => (await used(client.gate(), hourly("cellgate:ann", 100)))[0];
+    await until("the refunds", async () => (await usage()) === 1);
+  });
+
   test(`${name}: a server whose memory is full`, async (t) => {
     const { server, client } = await start(t, connect);
     await server.cli("CONFIG", "SET", "maxmemory", 1);

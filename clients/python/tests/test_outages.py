@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import time
 from contextlib import contextmanager, suppress
@@ -7,7 +8,7 @@ from threading import Event, Thread
 import pytest
 import redis
 
-from cellgate import Concurrency, FixedWindow, Unavailable
+from cellgate import AsyncLimiter, Concurrency, FixedWindow, Unavailable
 
 from .servers import Node, eventually
 
@@ -135,3 +136,22 @@ def test_it_follows_a_server_through_a_restart_a_demotion_and_full_memory(connec
         node.call("CONFIG", "SET", "maxmemory", 1)
         full = limiter.check(FixedWindow("new", 5, "1h"))
         assert isinstance(full.error.__cause__, redis.OutOfMemoryError)
+
+
+def test_asyncio_keeps_to_max_connections_and_closes_those_in_use(node):
+    def connections():
+        return node.call("CLIENT", "LIST").count(b"name=limiter")
+
+    async def main():
+        options = {"timeout": 60, "max_connections": 5, "client_name": "limiter"}
+        limiter = AsyncLimiter(node.url, on_error="deny", **options)
+        decisions = await asyncio.gather(*(limiter.check(LIMIT) for _ in range(50)))
+        assert sum(decision.allowed for decision in decisions) == 5
+        assert connections() == 5
+        waiting = [asyncio.create_task(limiter.check(LIMIT)) for _ in range(5)]
+        await asyncio.sleep(0)
+        await limiter.close()
+        await asyncio.gather(*waiting)
+        eventually(lambda: connections() == 0)
+
+    asyncio.run(main())

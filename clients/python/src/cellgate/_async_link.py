@@ -23,9 +23,8 @@ class AsyncLink:
         self.server = server
         self._tasks: set[asyncio.Task[Any]] = set()
         self._discovery: asyncio.Task[None] | None = None
+        self._connections: list[Any] = []
         self._idle: list[Any] = []
-        # A full pool fails at once, so a burst would look like an outage.
-        self._turns = asyncio.Semaphore(MAX_WAITING)
         self._settlers = asyncio.Semaphore(MAX_WAITING // 4)
         # A call that is sent again may be charged twice.
         options: dict[str, Any] = {**server.options, "retry": Retry(NoBackoff(), 0)}
@@ -33,10 +32,14 @@ class AsyncLink:
         if server.cluster:
             seeds = [ClusterNode(*seed) for seed in server.seeds]
             self.client = RedisCluster.from_url(server.url, startup_nodes=seeds, **options)
+            most = options.get("max_connections", MAX_WAITING)
         else:
             # The deadline covers reads and writes, and a second timer costs a task for each.
             options["socket_timeout"] = None
             self.client = Redis.from_url(server.url, **options)
+            most = self.client.connection_pool.max_connections
+        # A full pool fails at once, so a burst would look like an outage.
+        self._turns = asyncio.Semaphore(min(most, MAX_WAITING))
 
     async def run(self, steps: Steps[T], deadline: float | None = None) -> T:
         deadline = deadline or now() + self.server.timeout
@@ -67,7 +70,8 @@ class AsyncLink:
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
-        await self._drop_idle()
+        for connection in self._connections:
+            await connection.disconnect()
         await self.client.aclose()
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
@@ -95,7 +99,10 @@ class AsyncLink:
     async def _send_directly(self, call: Call) -> Any:
         """Without the pool's locks and metrics. A connection that fails closes itself."""
         pool = self.client.connection_pool
-        connection = self._idle.pop() if self._idle else pool.make_connection()
+        if not self._idle:
+            self._idle.append(pool.make_connection())
+            self._connections.append(self._idle[0])
+        connection = self._idle.pop()
         try:
             await pool.ensure_connection(connection)
             await connection.send_command(*call.words)
@@ -103,14 +110,11 @@ class AsyncLink:
         except ReadOnlyError:
             # The name may now lead to a new primary.
             await connection.disconnect(nowait=True)
-            await self._drop_idle()
+            for idle in self._idle:
+                await idle.disconnect(nowait=True)
             raise
         finally:
             self._idle.append(connection)
-
-    async def _drop_idle(self) -> None:
-        while self._idle:
-            await self._idle.pop().disconnect()
 
     async def _discover(self) -> None:
         await self.client.initialize()
