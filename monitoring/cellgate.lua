@@ -17,7 +17,7 @@ local reply = { PREFIX .. "up", "1" }
 for at = 1, #stats, 2 do
     local name, value = stats[at], stats[at + 1]
     -- tostring keeps 14 digits, and the digest has up to 15.
-    local text = string.format("%.0f", value)
+    local text = string.format("%d", value)
     if string.find(name, "^rule:scale:") then
         text = text .. "e-3"
     end

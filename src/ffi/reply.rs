@@ -3,11 +3,19 @@
 use super::context::one_line;
 use cellgate_core::{Error, Replier, Reply};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleInfoCtx};
+use std::ffi::c_int;
 
 /// Of the running command.
 pub struct Replies(pub(super) *mut RedisModuleCtx);
 
 impl Replies {
+    fn text(&mut self, bytes: &[u8]) -> c_int {
+        // SAFETY: the context is live, and the server copies the bytes.
+        unsafe {
+            api!(RedisModule_ReplyWithStringBuffer)(self.0, bytes.as_ptr().cast(), bytes.len())
+        }
+    }
+
     pub(super) fn error(&mut self, error: &Error) {
         // SAFETY: the context is live, and the text is a C string.
         unsafe { api!(RedisModule_ReplyWithError)(self.0, one_line(&error.to_string()).as_ptr()) };
@@ -16,17 +24,13 @@ impl Replies {
 
 impl Replier for Replies {
     fn reply(&mut self, reply: Reply) {
-        // SAFETY: the context is live, and the server copies the bytes. 6.2 has no maps.
+        // SAFETY: the context is live. 6.2 has no maps.
         unsafe {
             match &reply {
                 Reply::Nil => api!(RedisModule_ReplyWithNull)(self.0),
                 Reply::Ok => api!(RedisModule_ReplyWithSimpleString)(self.0, c"OK".as_ptr()),
                 Reply::Integer(number) => api!(RedisModule_ReplyWithLongLong)(self.0, *number),
-                Reply::Text(bytes) => api!(RedisModule_ReplyWithStringBuffer)(
-                    self.0,
-                    bytes.as_ptr().cast(),
-                    bytes.len(),
-                ),
+                Reply::Text(bytes) => self.text(bytes),
                 Reply::List(items) => api!(RedisModule_ReplyWithArray)(self.0, items.len() as _),
                 Reply::Map(entries) => match raw::RedisModule_ReplyWithMap {
                     Some(begin) => begin(self.0, entries.len() as _),
@@ -38,7 +42,7 @@ impl Replier for Replies {
             Reply::List(items) => items.into_iter().for_each(|item| self.reply(item)),
             Reply::Map(entries) => {
                 for (name, value) in entries {
-                    self.reply(name.into_owned().into());
+                    self.text(name.as_bytes());
                     self.reply(value);
                 }
             }

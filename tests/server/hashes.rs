@@ -94,7 +94,8 @@ fn a_hash_that_an_application_has_written_to_is_left_as_it_is() {
 #[test]
 fn a_hash_with_more_dimensions_than_a_subject_may_now_take_opens_whole() {
     const DIMENSIONS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "u"];
-    let server = Server::builder().rules(rules()).start();
+    let shadow = "- {resource: '*', shadow: true, limit: {u: 1/day}}";
+    let server = Server::builder().rules(rules() + shadow).start();
     let mut client = server.client();
     let usage = (0..32_768).map(|n| (DIMENSIONS[n % 8], format!("r{}", n / 8), n as u64 / 8 + 1));
     client.call(&hash_subject("k", usage));
@@ -104,6 +105,7 @@ fn a_hash_with_more_dimensions_than_a_subject_may_now_take_opens_whole() {
         assert_eq!(state.field("dimensions").list().len(), 2048);
         assert_eq!(state.field("omitted").int(), 32_768 - 2048);
         assert_usage(&mut client, "k", MOST_RULES);
-        client.check("CL.CHECK k u RULE r0 => 0 9000 8998 -1 * \n CL.CHECK k u -1 RULE r0");
+        client.check("CL.CHECK k u RULE r0 => 0 9000 8998 -1 *");
+        client.check("CL.CHECK k u -1 RULE r0");
     }
 }

@@ -122,6 +122,11 @@ pub(crate) fn mix(mut value: u64) -> u64 {
     value ^ value >> 31
 }
 
+/// Panics if there are none.
+pub(crate) fn median<T: Copy + Ord>(values: &mut [T]) -> T {
+    *values.select_nth_unstable(values.len() / 2).1
+}
+
 #[test]
 fn nineteen_digits_agrees_with_digits_whatever_one_byte_is() {
     for number in [

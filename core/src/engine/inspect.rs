@@ -162,10 +162,13 @@ fn whole_table(table: &Table, bytes: usize, now: Instant) -> Reply {
 
 /// As a key of its own would be described, with `dimensions` if rules have charged it.
 fn in_table(table: &Table, who: &Who, scopes: &[RuleScope], now: Instant) -> Result<Reply> {
-    let (locks, all) = (
-        table.locks_on(who, now),
-        held_by(table, who, true, scopes, now),
-    );
+    let (locks, mut all, mut count) = (table.locks_on(who, now), Vec::new(), 0);
+    held_by(table, who, true, scopes, now, |scope, held| {
+        count += usize::from(scope.is_some());
+        if count <= MOST_DIMENSIONS {
+            all.push((scope, held.to_vec()));
+        }
+    });
     if locks.is_none() && all.is_empty() {
         return Ok(Reply::Nil);
     }
@@ -182,8 +185,7 @@ fn in_table(table: &Table, who: &Who, scopes: &[RuleScope], now: Instant) -> Res
     };
     let (mut direct, mut dimensions) = ((None, Usage::default()), Vec::new());
     let of_rules = || all.iter().filter(|(scope, _)| scope.is_some());
-    let count = of_rules().count();
-    let omitted = count - fitting(of_rules().map(|(_, held)| held.len()));
+    let omitted = of_rules().count() - fitting(of_rules().map(|(_, held)| held.len()));
     for (scope, held) in &all[..all.len() - omitted] {
         let penalty = held
             .iter()

@@ -4,20 +4,22 @@
 use crate::base::time::Instant;
 use crate::limit::{Algorithm, Who};
 use crate::store::{Held, LimitId, Scope, Table};
+use smallvec::SmallVec;
 
 pub(crate) struct RuleScope<'a> {
     pub scope: Scope<'a>,
-    pub limits: Vec<LimitId>,
+    pub limits: SmallVec<[LimitId; 2]>,
 }
 
-/// Each scope that has anything. The first, with `direct`, may be that of no rule.
+/// Visits each scope that has anything. The first, with `direct`, may be that of no rule.
 pub(super) fn held_by<'a>(
     table: &Table,
     who: &Who,
     direct: bool,
     scopes: &[RuleScope<'a>],
     now: Instant,
-) -> Vec<(Option<Scope<'a>>, Vec<Held>)> {
+    visit: impl FnMut(Option<Scope<'a>>, &[Held]),
+) {
     let algorithms = Algorithm::ALL
         .into_iter()
         .filter(|algorithm| algorithm.spec().fits_slot);
@@ -31,5 +33,5 @@ pub(super) fn held_by<'a>(
         .then_some((None, &limits[..]))
         .into_iter()
         .chain(scopes.iter().map(|it| (Some(it.scope), &it.limits[..])));
-    table.held(who, all, now)
+    table.held(who, all, now, visit)
 }

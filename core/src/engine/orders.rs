@@ -116,10 +116,10 @@ impl<K: Keyspace> Transaction<'_, K> {
             ));
         }
         let direct = order.lifts_penalties || order.forgets.is_some_and(<[_]>::is_empty);
-        let mut held: Vec<_> = held_by(table, who, direct, scopes, now)
-            .into_iter()
-            .flat_map(|(_, held)| held)
-            .collect();
+        let mut held = Vec::new();
+        held_by(table, who, direct, scopes, now, |_, more| {
+            held.extend_from_slice(more)
+        });
         held.retain(|held| {
             order.forgets.is_some() || order.lifts_penalties && held.limit.is_none()
         });

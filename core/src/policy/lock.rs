@@ -144,11 +144,11 @@ impl Locks {
         Ok(locks)
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
+    pub fn write(&self, is_extended: bool, out: &mut Vec<u8>) {
         out.push((self.allows && self.overriding.is_set()).into());
         self.overriding.write(out);
         self.penalty.write(out);
-        if self.is_extended() {
+        if is_extended {
             let (scale, scale_end) = self.scale.unwrap_or((Scale::ONE, Instant::EPOCH));
             put_words(out, [self.resumes_at.0, scale.0, scale_end.0]);
         }

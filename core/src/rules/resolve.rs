@@ -42,7 +42,7 @@ impl Rules {
     pub(crate) fn table_scopes(&self, ids: impl Iterator<Item = RuleId>) -> Vec<RuleScope<'_>> {
         let mut scopes: Vec<RuleScope> = Vec::new();
         for rule in ids.map(|id| self.rule(id)) {
-            let mut limits: Vec<_> = rule
+            let mut limits: SmallVec<[_; 8]> = rule
                 .all_dimensions()
                 .flat_map(|dimension| dimension.limits.iter().map(move |limit| (dimension, limit)))
                 .collect();
@@ -51,7 +51,8 @@ impl Rules {
                 (&dimension.name, limit.algorithm as u8, limit.period)
             });
             for same in limits.chunk_by(|(one, _), (other, _)| one.name == other.name) {
-                let mut limits: Vec<_> = same.iter().map(|(_, limit)| LimitId::of(limit)).collect();
+                let mut limits: SmallVec<_> =
+                    same.iter().map(|(_, limit)| LimitId::of(limit)).collect();
                 limits.dedup();
                 scopes.push(RuleScope {
                     scope: scope(rule, same[0].0),

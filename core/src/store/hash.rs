@@ -13,7 +13,7 @@ use crate::base::time::{Instant, SECOND};
 use crate::policy::{Locks, Term};
 
 const MARKER: &[u8] = b"cellgate";
-const MAX_FIELDS: u64 = 32_768;
+const MAX_VERSION_1_FIELDS: u64 = 32_768;
 const MAX_FIELD_SIZE: usize = 256 << 10;
 
 pub(crate) struct Hash<'a> {
@@ -37,7 +37,9 @@ impl<'a> Hash<'a> {
         value.load(Content::String(&marker), now)?;
         let [counted, _unused_at] = words(value.body)?;
         ensure(
-            value.tag == value::MARKER && counted == fields as u64 - 1 && counted <= MAX_FIELDS,
+            value.tag == value::MARKER
+                && counted == fields as u64 - 1
+                && counted <= MAX_VERSION_1_FIELDS,
         )?;
         Ok((
             Hash {

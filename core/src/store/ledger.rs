@@ -6,7 +6,7 @@ use super::field::Scope;
 use super::slots::{BUCKET, RANK_BITS, Slots};
 use crate::base::codec::{Reader, ensure, put_words, words};
 use crate::base::error::Result;
-use crate::base::number::{MAX_UNITS, mix};
+use crate::base::number::{MAX_UNITS, median, mix};
 use crate::base::time::{Instant, SECOND};
 use crate::policy::{Kind, Receipt, SETTLED_KEEP};
 use siphasher::sip::SipHasher13;
@@ -33,11 +33,6 @@ pub(crate) struct IdAt {
 
 fn rule_bits(rule: &[u8]) -> u64 {
     SipHasher13::new().hash(rule) & RULE_BITS
-}
-
-/// When half of the slots with these ends have ended. There must be one.
-pub(super) fn half_ended(ends: &mut [u64]) -> Instant {
-    Instant(*ends.select_nth_unstable(ends.len() / 2).1)
 }
 
 impl IdAt {
@@ -167,7 +162,7 @@ impl<'a> Ledger<'a> {
     pub(super) fn postponed_review(&self, now: Instant) -> Option<Instant> {
         let sample = Slots::<4>(self.slots.0.get(..LARGE * Slots::<4>::SIZE)?);
         let mut ends: Vec<_> = sample.live(now).map(|(_, slot)| slot[1]).collect();
-        (ends.len() >= LARGE / 2).then(|| half_ended(&mut ends))
+        (ends.len() >= LARGE / 2).then(|| Instant(median(&mut ends)))
     }
 
     /// Two thirds full, which keeps an id under 64 bytes whatever the allocator adds. Keys with the

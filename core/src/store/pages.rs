@@ -9,6 +9,7 @@ use super::list::{List, scope_of};
 use super::plan::{Plan, Span};
 use crate::base::codec::{Reader, ensure, put_words, words};
 use crate::base::error::{Error, Result};
+use crate::base::number::median;
 use crate::base::time::{Instant, SECOND};
 use crate::policy::PerClause;
 use siphasher::sip::SipHasher13;
@@ -123,7 +124,7 @@ impl<'a> Pages<'a> {
             kept.len(),
         );
         let mut ends: Vec<_> = kept.iter().map(|kept| kept.unused_at).collect();
-        let review_at = *ends.select_nth_unstable(fields / 2).1;
+        let review_at = median(&mut ends);
         // Each field's bytes, its page, and its offset there.
         let (mut placed, mut fills) = (Vec::with_capacity(fields), vec![0; count]);
         let mut start = plan.bytes.len() - total;

@@ -169,8 +169,10 @@ impl Plan {
     /// Whether the call has time to review a value of this size. Keys that are used together fall
     /// due together, so after one large value the others wait for later calls.
     pub(super) fn begin_review(&mut self, size: usize) -> bool {
+        const ENOUGH: usize = 256 << 10;
+        let has_time = self.reviewed < ENOUGH;
         self.reviewed += size;
-        self.reviewed - size < 256 << 10
+        has_time
     }
 
     /// A large value's copy must not count against the server's memory.

@@ -4,11 +4,12 @@
 //! patches its slots and the body, until the slots overflow or half of them are likely to have ended.
 
 use super::edit::Change;
-use super::ledger::{HEAD_SIZE, LARGE, Ledger, Slot, half_ended};
+use super::ledger::{HEAD_SIZE, LARGE, Ledger, Slot};
 use super::plan::{Plan, Write};
 use super::slots::{BUCKET, Slots};
-use super::value::{Draft, HAS_LEDGER, NO_LOCKS, NewBody, Value, write_head};
+use super::value::{Draft, HAS_LEDGER, NewBody, Value, write_head, write_longest_head};
 use crate::base::codec::put_words;
+use crate::base::number::median;
 use crate::base::time::Instant;
 use crate::policy::PerClause;
 use smallvec::SmallVec;
@@ -19,10 +20,13 @@ const LARGEST_REWRITTEN: usize = 640;
 const LARGEST_UNCHECKED: usize = 2 * BUCKET;
 
 impl Draft<'_> {
-    /// Before many slots there is room for locks, so that a penalty does not move them.
     fn write_head_for(&self, slots: usize, out: &mut Vec<u8>) {
-        let locks = self.locks.or((slots >= LARGE).then_some(&NO_LOCKS));
-        write_head(self.tag | HAS_LEDGER, locks, out);
+        let write = if slots >= LARGE {
+            write_longest_head
+        } else {
+            write_head
+        };
+        write(self.tag | HAS_LEDGER, self.locks, out);
     }
 }
 
@@ -64,8 +68,14 @@ impl Value<'_> {
             .write_head(old.slots.count(), out);
         });
         let (slots_start, body_start) = (start + HEAD_SIZE, start + HEAD_SIZE + old.slots.0.len());
+        // Behind a large ledger, a body that outgrows its room extends the value.
+        let least_room = if old.slots.count() >= LARGE {
+            0
+        } else {
+            body_size
+        };
         let fits = head.len() == slots_start
-            && (body_size..=2 * body_size + 2048)
+            && (least_room..=2 * body_size + 2048)
                 .contains(&self.bytes.len().saturating_sub(body_start));
         let is_due = (change.now >= old.review_at && plan.begin_review(self.bytes.len()))
             || change.order.is_some_and(|order| order.forgets.is_some());
@@ -112,6 +122,7 @@ impl Value<'_> {
         let kept = old
             .kept(forgotten, now)
             .filter(|(_, slot)| !is_replaced(slot));
+        // A new slot has no position to stay near, so any will do.
         let slots = kept.chain(
             new.iter()
                 .copied()
@@ -128,7 +139,7 @@ impl Value<'_> {
         let review_at = if is_small {
             kept_until
         } else {
-            half_ended(&mut ends)
+            Instant(median(&mut ends))
         };
         let before = plan.writes.len();
         // Beside a large body, the first few ids must not each have it copied.
@@ -152,7 +163,7 @@ impl Value<'_> {
                 slots.for_each(|(_, slot)| put_words(&mut plan.bytes, slot));
                 break;
             }
-            // What follows the slots, of this key and of later ones, should not move them.
+            // With a little to spare, so that appending the rest does not copy the slots.
             plan.bytes
                 .reserve(count * (Slots::<4>::SIZE + 1) + body_size);
             let overflows = old
@@ -171,8 +182,7 @@ impl Value<'_> {
         let spare = if is_small {
             0
         } else {
-            // Behind many slots, a sliding window has room for all that it can grow to.
-            (body_size + count).min(2048) / 2 + 64
+            body_size.min(2048) / 2 + 64
         };
         plan.bytes.resize(plan.bytes.len() + spare, 0);
         self.rewrite(start..plan.bytes.len(), draft.expiry(kept_until), plan)

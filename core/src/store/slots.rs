@@ -226,6 +226,8 @@ impl<'a, const W: usize> Slots<'a, W> {
             Vec::new(),
         );
         let number = |bucket: &Range<usize>| bucket.start.div_ceil(BUCKET);
+        // A slot tries its other bucket once the near one is as full as the average. At the same
+        // size they all fit where they were.
         let usual_room = match count == self.count() {
             true => 0,
             false => BUCKET.saturating_sub((kept.clone().count() * BUCKET).div_ceil(count.max(1))),

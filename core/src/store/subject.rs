@@ -4,11 +4,11 @@
 //! A small subject is a list of its fields, which each write makes anew, and a large one is paged.
 //! A hash would do the paging, but costs twice as much to write and cannot hold a key's ids.
 
-use super::edit::{Bodies, Change, Entry};
+use super::edit::{Bodies, Change, Edit, Entry};
 use super::field::{Field, Scope};
 use super::hash::Hash;
 use super::keyspace::Keyspace;
-use super::list::List;
+use super::list::{List, scope_of};
 use super::pages::{MAX_LIST_SIZE, Pages, too_large};
 use super::plan::{Plan, Write};
 use super::value::{Draft, NO_LIMIT, NewBody, Value};
@@ -165,7 +165,12 @@ impl<'a> Subject<'a> {
         let (has_new, is_alone) = (list.add_new(plan)?, list.kept.len() == 1);
         let mut body =
             plan.append(|out| list.kept.iter().for_each(|kept| kept.write(is_alone, out)));
-        if has_new && (list.kept.len() > MAX_FIELDS || body.len() > MAX_LIST_SIZE) {
+        // A shadow rule must not fail the call, and takes no more room once the subject is paged.
+        let is_enforced = |edit: &&Edit| !edit.entry.exists() && !scope_of(edit).shadow;
+        if has_new
+            && (list.kept.len() > MAX_FIELDS || body.len() > MAX_LIST_SIZE)
+            && change.edits.iter().any(is_enforced)
+        {
             return Err(too_large());
         }
         let is_large = body.len() > LONGEST_LIST && !is_alone;

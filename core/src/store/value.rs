@@ -29,7 +29,7 @@ const REDIS_CELL_SIZE: usize = 19;
 /// A patch takes more commands than a new value, which is worth it only if it saves this much.
 const LEAST_SAVING: usize = 320;
 
-pub(super) static NO_LOCKS: Locks = Locks::NONE;
+static NO_LOCKS: Locks = Locks::NONE;
 
 /// What version 1 could store is still written as version 1, so that an older node can read it.
 #[inline(always)]
@@ -43,12 +43,28 @@ fn version_of(flagged_tag: u8) -> u8 {
 
 #[inline(always)]
 pub(super) fn write_head(tag: u8, locks: Option<&Locks>, out: &mut Vec<u8>) {
-    let tag = tag
-        | locks.map_or(0, |locks| {
-            HAS_LOCKS | (u8::from(locks.is_extended()) * HAS_EXTENDED_LOCKS)
-        });
+    match locks {
+        Some(locks) => write_locked_head(tag, locks, locks.is_extended(), out),
+        None => write_tag(tag, out),
+    }
+}
+
+/// With room for every lock, so that none moves what follows as it starts or ends.
+pub(super) fn write_longest_head(tag: u8, locks: Option<&Locks>, out: &mut Vec<u8>) {
+    write_locked_head(tag, locks.unwrap_or(&NO_LOCKS), true, out);
+}
+
+fn write_locked_head(tag: u8, locks: &Locks, is_extended: bool, out: &mut Vec<u8>) {
+    write_tag(
+        tag | HAS_LOCKS | (u8::from(is_extended) * HAS_EXTENDED_LOCKS),
+        out,
+    );
+    locks.write(is_extended, out);
+}
+
+#[inline(always)]
+fn write_tag(tag: u8, out: &mut Vec<u8>) {
     out.extend_from_slice(&[MAGIC[0], MAGIC[1], version_of(tag), tag]);
-    locks.into_iter().for_each(|locks| locks.write(out));
 }
 
 #[derive(Default)]

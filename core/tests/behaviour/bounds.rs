@@ -1,5 +1,6 @@
 //! The bounds that keep a reply, or the layout of a subject, from holding the server up.
 
+use cellgate_core::store::Write;
 use cellgate_testkit::{Reply, Simulated};
 
 /// Rules named by their number, in so many digits, each with `limits` throttles.
@@ -64,4 +65,17 @@ fn a_subject_takes_no_new_dimension_past_its_bound_and_still_decides() {
     assert!(refused >= Some(16_384 / 3), "{refused:?}");
     assert!(call(refused.unwrap()).matches("ERR the key has too many rules"));
     assert!(call(0).matches("0 9 7 -1 *"));
+}
+
+#[test]
+fn long_sliding_windows_that_are_charged_together_are_seldom_copied_together() {
+    let clauses = Vec::from_iter((0..8).map(|n| format!("k{n} SLIDINGWINDOW 9000000 1d")));
+    let (mut limiter, mut copies) = (Simulated::default(), [0; 9]);
+    for number in 0..20_000 {
+        limiter.check(&format!("sleep 0.001 \n CL.ALL {}", clauses.join(" AND ")));
+        let writes = limiter.writes().iter();
+        let whole = writes.filter(|(_, write)| matches!(write, Write::Set { .. }));
+        copies[whole.count()] += usize::from(number > 5000);
+    }
+    assert!(copies[1] > 20 && copies[4..] == [0; 5], "{copies:?}");
 }

@@ -107,7 +107,7 @@ fn keys_with_the_same_ids_grow_and_shrink_in_different_calls() {
 }
 
 #[test]
-fn neither_steady_traffic_nor_a_penalty_rewrites_many_ids() {
+fn neither_steady_traffic_nor_a_lock_rewrites_many_ids() {
     let (limiter, call) = (
         &mut Simulated::default(),
         format!("{} KEEP 1s ID", CALLS[0]),
@@ -120,4 +120,27 @@ fn neither_steady_traffic_nor_a_penalty_rewrites_many_ids() {
     }
     limiter.check("CL.FIXEDWINDOW k 1 1mo PENALTY 10ms => 1 1 0 * *");
     assert_eq!((limiter.writes().len(), rewritten(limiter)), (1, 0));
+    limiter.check("CL.OVERRIDE k SCALE 2 20ms \n sleep 0.02");
+    limiter.check(&format!("{} => 0 1000000 939999 -1 *", CALLS[0]));
+    assert_eq!(rewritten(limiter), 0);
+}
+
+#[test]
+fn a_subject_grows_behind_many_ids_without_moving_them() {
+    let rule = |n| format!("- {{resource: r{n}, limit: {{u: 1000000/month}}}}\n");
+    let rules = format!("rules:\n{}", (0..300).map(rule).collect::<String>());
+    let (limiter, call) = (
+        &mut Simulated::with_rules(&rules),
+        "CL.CHECK k u RULE r0 ID",
+    );
+    with_each(limiter, call, 0..2000);
+    for remaining in [999_999, 999_998] {
+        for n in 1..300 {
+            limiter.check(&format!(
+                "CL.CHECK k u RULE r{n} => 0 1000000 {remaining} -1 *"
+            ));
+            assert_eq!(rewritten(limiter), 0, "{n}");
+        }
+    }
+    assert_eq!(with_each(limiter, call, 0..2000), 998_000);
 }

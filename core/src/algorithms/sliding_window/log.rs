@@ -117,7 +117,7 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// Just after each entry, but for the blocks that hold no last entry of a `slot` of ticks.
+    /// Just after each entry, except in a block that starts in the same `slot` of ticks as the next.
     pub fn marks(&self, slot: u64) -> impl Iterator<Item = Mark> {
         let slot_of = move |position| Mark::start_of(self.block(position)).tick / slot;
         (0..self.len())
@@ -200,7 +200,7 @@ impl<'a> Log<'a> {
 
     /// Appends the whole log: packed, or as a ring with a quarter more slots than blocks.
     pub fn save(&self, as_ring: bool, out: &mut Vec<u8>) {
-        let length = self.len();
+        let (length, blocks_before) = (self.len(), out.len() / BLOCK_SIZE);
         out.push(if as_ring { RING } else { PACKED });
         if as_ring {
             Runs::packed(length).write(out);
@@ -209,7 +209,9 @@ impl<'a> Log<'a> {
             out.extend_from_slice(self.block(position));
         }
         if as_ring {
-            out.resize(out.len() + length.div_ceil(4) * BLOCK_SIZE, 0);
+            // Rings that are charged together would all fill in one call, so later ones get more.
+            let spare = length.div_ceil(4) + blocks_before % (length / 8 + 1);
+            out.resize(out.len() + spare * BLOCK_SIZE, 0);
         }
     }
 

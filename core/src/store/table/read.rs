@@ -36,6 +36,7 @@ pub(crate) struct Table<'a> {
 }
 
 /// One slot of a subject.
+#[derive(Clone, Copy)]
 pub(crate) struct Held {
     pub(super) tag: u64,
     /// `None` for a penalty.
@@ -193,29 +194,38 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The subject's penalty and usage under each scope, for any of that scope's limits.
+    /// Hands `visit` the subject's penalty and usage under each scope that has any, for any of that
+    /// scope's limits.
     pub fn held<'s, 'l>(
         &self,
         who: &Who,
         scopes: impl Iterator<Item = (Option<Scope<'s>>, &'l [LimitId])>,
         now: Instant,
-    ) -> Vec<(Option<Scope<'s>>, Vec<Held>)> {
+        mut visit: impl FnMut(Option<Scope<'s>>, &[Held]),
+    ) {
+        let (mut held, penalty) = (
+            Vec::new(),
+            (self.head.penalties_until > now).then_some(None),
+        );
         self.identify(who, |identity| {
-            let each = scopes.map(|(scope, limits)| {
+            for (scope, limits) in scopes {
                 let row = self.row_of(identity, scope.as_ref(), now);
                 let slots = limits
                     .iter()
                     .copied()
                     .map(Some)
-                    .chain([None])
+                    .chain(penalty)
                     .map(|limit| Held {
                         tag: row.tag(limit),
                         limit,
                         until: Instant(uint(row.time(limit))),
                     });
-                (scope, Vec::from_iter(slots.filter(|held| held.until > now)))
-            });
-            each.filter(|(_, held)| !held.is_empty()).collect()
+                held.clear();
+                held.extend(slots.filter(|held| held.until > now));
+                if !held.is_empty() {
+                    visit(scope, &held);
+                }
+            }
         })
     }
 
