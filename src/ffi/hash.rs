@@ -29,8 +29,8 @@ impl Keys<'_> {
         let Some(hash) = self.hash(key) else {
             return Ok(());
         };
-        // SAFETY: the function takes nothing.
         let mut scan = Scan {
+            // SAFETY: the function takes nothing.
             cursor: unsafe { api!(RedisModule_ScanCursorCreate)() },
             bytes: Vec::new(),
             fields: Vec::new(),

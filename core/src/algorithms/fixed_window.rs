@@ -69,8 +69,8 @@ fn freed_at(limit: &Limit, stored: &Range<Instant>) -> Result<Instant> {
     Ok(stored.end.min(own.end))
 }
 
-pub(super) struct FixedWindow {
-    limit: u64,
+pub(super) struct FixedWindow<'a> {
+    limit: &'a Limit,
     /// The window that a charge or a refund stores.
     window: Range<Instant>,
     length: Duration,
@@ -79,12 +79,12 @@ pub(super) struct FixedWindow {
     now: Instant,
 }
 
-impl FixedWindow {
+impl<'a> FixedWindow<'a> {
     #[inline]
     pub fn read(
         &Reading {
             limit, body, now, ..
-        }: &Reading,
+        }: &Reading<'a>,
     ) -> Result<Self> {
         let mut live = None;
         if let Some((stored, used)) = live_usage(body, now)? {
@@ -99,7 +99,7 @@ impl FixedWindow {
             window.start = window.start.max(first_charge);
         }
         Ok(FixedWindow {
-            limit: limit.capacity,
+            limit,
             window,
             length,
             used,
@@ -109,9 +109,9 @@ impl FixedWindow {
     }
 }
 
-impl Meter for FixedWindow {
+impl Meter for FixedWindow<'_> {
     fn remaining(&self) -> u64 {
-        self.limit.saturating_sub(self.used)
+        self.limit.capacity.saturating_sub(self.used)
     }
 
     fn used(&self) -> u64 {
@@ -119,7 +119,7 @@ impl Meter for FixedWindow {
     }
 
     fn wait_for(&self, quantity: u64) -> Duration {
-        if self.used + quantity <= self.limit {
+        if self.used + quantity <= self.limit.capacity {
             Duration::ZERO
         } else {
             self.reset_after()
@@ -139,6 +139,9 @@ impl Meter for FixedWindow {
     }
 
     fn refund(&mut self, quantity: u64) {
+        let is_late =
+            matches!(self.limit.tuning, Tuning::Within(most) if self.reset_after() > most);
+        let quantity = if is_late { 0 } else { quantity };
         (self.used, self.freed_at) = (self.used.saturating_sub(quantity), self.window.end);
     }
 

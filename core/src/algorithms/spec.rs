@@ -50,7 +50,6 @@ pub(crate) enum Setting {
     Zone,
     From,
     Resolution,
-    /// Unlike the others, it belongs to the request.
     Within,
     Warmup,
 }

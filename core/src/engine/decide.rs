@@ -107,13 +107,15 @@ impl<K: Keyspace> Transaction<'_, K> {
             }
             stored.fetch(&clause.place)?;
         }
-        let can_read_shadow = shadow
-            .iter()
-            .all(|it| stored[it.key].fetch(&it.place).is_ok());
+        let has_shadow = !shadow.is_empty();
+        let can_read_shadow = has_shadow
+            && shadow
+                .iter()
+                .all(|it| stored[it.key].fetch(&it.place).is_ok());
         let mut edits = PerClause::new();
         let is_refused =
             self.all_or_nothing((&stored, clauses), extras, false, &mut edits, outcome)?;
-        if !shadow.is_empty() {
+        if has_shadow {
             let tried = can_read_shadow
                 .then(|| self.try_shadow((&stored, shadow), extras, is_refused, outcome))
                 .flatten();

@@ -26,6 +26,8 @@ pub enum Algorithm {
 pub(crate) enum Tuning {
     None,
     Aligned(Alignment),
+    /// A fixed window takes a refund only if it ends within this time.
+    Within(Duration),
     /// How finely a sliding window keeps its entries.
     Resolution(Duration),
     /// How long a leaky bucket takes to reach its rate.

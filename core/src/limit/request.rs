@@ -23,8 +23,6 @@ pub struct Request {
     pub mode: Mode,
     /// Gives the reply, and changes nothing.
     pub peek: bool,
-    /// A refund does nothing if `reset_after` is longer, which keeps a late one out of the next window.
-    pub within: Duration,
 }
 
 impl Request {
@@ -33,7 +31,6 @@ impl Request {
             quantity,
             mode: Mode::Whole,
             peek: false,
-            within: Duration::FOREVER,
         }
     }
 
@@ -41,9 +38,6 @@ impl Request {
         Err(Error::invalid(match self.mode {
             _ if self.quantity.unsigned_abs() > MAX_UNITS => "quantity must be at most 2^53-1",
             Mode::UpTo if self.quantity < 1 => "quantity must be 1 or more with UPTO",
-            _ if self.within != Duration::FOREVER && self.quantity >= 0 => {
-                "WITHIN is for a refund, so the quantity must be negative"
-            }
             Mode::Settle if !has_id => "only a request with an id can be settled",
             _ if has_id && self.quantity < 0 => {
                 "quantity must not be negative with ID or SETTLE; to cancel a request, SETTLE it with 0"

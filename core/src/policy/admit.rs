@@ -2,7 +2,7 @@
 
 use super::decision::Decision;
 use crate::algorithms::Meter;
-use crate::base::error::{Result, rare};
+use crate::base::error::Result;
 use crate::base::time::Duration;
 use crate::limit::{Limit, Mode, Request};
 
@@ -33,11 +33,7 @@ pub(crate) fn admit(
             meter.delay()
         };
     }
-    let mut changes = may_change && !decision.limited;
-    if request.quantity <= 0 {
-        rare();
-        changes &= amount > 0 && meter.reset_after() <= request.within;
-    }
+    let changes = may_change && !decision.limited && amount > 0;
     let was_reset_after = changes.then(|| meter.reset_after());
     if changes {
         if request.quantity < 0 {

@@ -54,6 +54,7 @@ pub(super) fn write_longest_head(tag: u8, locks: Option<&Locks>, out: &mut Vec<u
     write_locked_head(tag, locks.unwrap_or(&NO_LOCKS), true, out);
 }
 
+#[inline(never)]
 fn write_locked_head(tag: u8, locks: &Locks, is_extended: bool, out: &mut Vec<u8>) {
     write_tag(
         tag | HAS_LOCKS | (u8::from(is_extended) * HAS_EXTENDED_LOCKS),
@@ -184,10 +185,13 @@ impl<'a> Value<'a> {
                 expiry,
             },
             NewBody::Whole(body) => {
-                let value = plan.append(|out| {
-                    write_head(draft.tag, locks, out);
-                    out.extend_from_within(body.clone());
-                });
+                let value = plan.append(
+                    #[inline(always)]
+                    |out| {
+                        write_head(draft.tag, locks, out);
+                        out.extend_from_within(body.clone());
+                    },
+                );
                 self.rewrite(value, expiry, plan)
             }
             NewBody::Patched(parts) => {

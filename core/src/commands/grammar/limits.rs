@@ -167,6 +167,7 @@ impl<'a> LimitClause<'a> {
         let settings = limit.algorithm.spec().settings;
         let (mut force, mut up_to, mut align, mut zone, mut from) =
             (false, false, false, None, None);
+        let mut within = None;
         while let Some(word) = words.next() {
             let is_tuned = limit.tuning != Tuning::None;
             match settings.iter().find(|setting| is(word, setting.keyword())) {
@@ -182,8 +183,7 @@ impl<'a> LimitClause<'a> {
                     limit.tuning = Tuning::Warmup(words.duration_of("WARMUP", is_tuned)?)
                 }
                 Some(Setting::Within) => {
-                    let is_given = self.request.within != Duration::FOREVER;
-                    self.request.within = words.duration_of("WITHIN", is_given)?
+                    within = Some(words.duration_of("WITHIN", within.is_some())?)
                 }
                 None if member.read(word, &mut words, true)? => {}
                 None if position != Position::Earlier && call.read(word, &mut words)? => {}
@@ -198,6 +198,14 @@ impl<'a> LimitClause<'a> {
         }
         if align || zone.is_some() || from.is_some() {
             limit.align(zone, from)?;
+        }
+        if let Some(within) = within {
+            if self.request.quantity >= 0 || limit.tuning != Tuning::None {
+                return Err(Error::invalid(
+                    "WITHIN is for a refund, which is a negative quantity, on a window that is not aligned",
+                ));
+            }
+            limit.tuning = Tuning::Within(within);
         }
         self.member = member.member()?;
         if self.member.is_some() {
