@@ -2,12 +2,13 @@
 //
 // The middleware counts first and compares with its `limit` afterwards, and it refunds its own
 // 429s as failed requests. So the store charges every hit, to a window that never fills.
-// It spells its own commands, because typed calls would cost it a tenth of its speed.
+// It spells its hits and refunds itself, because typed calls would cost it a tenth of its speed.
 
 import { performance } from "node:perf_hooks";
-import type { Decision } from "./decision.js";
+import { type Decision, readFields } from "./decision.js";
 import type { Gate } from "./gate.js";
-import { Refundable } from "./refundable.js";
+import { Refundable, type WindowEnd } from "./refundable.js";
+import type { Reader } from "./wait.js";
 import type { Command } from "./words.js";
 
 const NAME = "CL.FIXEDWINDOW";
@@ -34,6 +35,10 @@ function windowEnd({ limited, limit, remaining, resetAfterMs }: Decision, now: n
 export class CellgateStore {
   readonly prefix: string;
   readonly #gate: Gate;
+  readonly #refundReader: Reader<void> = {
+    read() {},
+    recover: (error) => void this.#gate.withoutRedis(error),
+  };
   #windowMs = 0;
   #window = "";
   /** Only if the middleware refunds. */
@@ -55,14 +60,28 @@ export class CellgateStore {
     // Counted from before the call, `resetTime` is never later than the window's true end.
     const before = this.#refundable && Date.now() - 1;
     const hit: Command = [NAME, this.prefix + key, CEILING_TEXT, this.#window, "MS"];
-    return this.#gate.decide(hit, (decision, late) => {
-      if (!before) return this.#hits(decision, Date.now());
-      const now = performance.now();
-      // A hit that has timed out may yet be charged.
-      const end = late?.then((it) => windowEnd(it, performance.now()));
-      this.#refundable?.add(key, end ?? windowEnd(decision, now), now);
-      return this.#hits(decision, before);
+    return this.#gate.send(hit, {
+      read: (reply) => this.#count(key, readFields(reply), before),
+      recover: (error, lateReply) => {
+        const decision = this.#gate.withoutRedis(error);
+        // A hit that has timed out may yet be charged.
+        const endOf = (reply: unknown) => windowEnd(readFields(reply), performance.now());
+        return this.#count(
+          key,
+          decision,
+          before,
+          lateReply?.then(endOf).catch(() => 0),
+        );
+      },
     });
+  }
+
+  #count(key: string, decision: Decision, before?: number, end?: WindowEnd): Hits {
+    if (this.#refundable) {
+      const now = performance.now();
+      this.#refundable.add(key, end ?? windowEnd(decision, now), now);
+    }
+    return this.#hits(decision, before ?? Date.now());
   }
 
   decrement(key: string): Promise<void> {
@@ -85,15 +104,17 @@ export class CellgateStore {
       withinMs < this.#windowMs
         ? [NAME, this.prefix + key, "0", this.#window, "-1", "WITHIN", `${withinMs}ms`]
         : [NAME, this.prefix + key, "0", this.#window, "-1"];
-    return this.#gate.decide(refund, () => {}, true);
+    return this.#gate.send(refund, this.#refundReader, true);
   }
 
-  get(key: string): Promise<Hits | undefined> {
-    const reading: Command = [NAME, this.prefix + key, CEILING_TEXT, this.#window, "0", "MS"];
-    return this.#gate.decide(reading, (decision) => {
-      const isUnused = !decision.limited && decision.remaining === decision.limit;
-      return isUnused ? undefined : this.#hits(decision, Date.now());
-    });
+  async get(key: string): Promise<Hits | undefined> {
+    const limit = { key: this.prefix + key, limit: CEILING, window: this.#window, quantity: 0 };
+    const decision = await this.#gate.limit(
+      { algorithm: "fixedwindow", ...limit },
+      { explain: false },
+    );
+    const isUnused = !decision.limited && decision.remaining === decision.limit;
+    return isUnused ? undefined : this.#hits(decision, Date.now());
   }
 
   /** A ban stays. */

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Call, type CallOptions, isTable, type Part, partOf } from "./call.js";
-import { combine, type Decision, readFields, undecided } from "./decision.js";
+import { combine, type Decision, undecided } from "./decision.js";
 import { UnavailableError } from "./errors.js";
 import { type Held, Hold, LimitedError } from "./hold.js";
 import { Link, type Transport } from "./link.js";
 import { type Log, remembering, Spread, split } from "./shards.js";
 import { isShared } from "./shares.js";
+import type { Reader } from "./wait.js";
 import type { Command } from "./words.js";
 
 export interface GateOptions {
@@ -62,7 +63,7 @@ export class Gate {
       }
       return (await new Spread(this.#link, parts, this.#log).decide(options)).decision;
     } catch (error) {
-      return this.#withoutRedis(error);
+      return this.withoutRedis(error);
     }
   }
 
@@ -83,7 +84,7 @@ export class Gate {
       const settle = async (part: Part) => this.#link.decide(part, options);
       return combine(await Promise.all(remembering(parts).map(settle)));
     } catch (error) {
-      return this.#withoutRedis(error);
+      return this.withoutRedis(error);
     }
   }
 
@@ -99,7 +100,7 @@ export class Gate {
     const whole = partOf(call);
     const outcome = await new Spread(this.#link, split(whole, this.#isCluster), this.#log)
       .decide({ id, keepMs })
-      .catch((error) => ({ decision: this.#withoutRedis(error), charged: [] }));
+      .catch((error) => ({ decision: this.withoutRedis(error), charged: [] }));
     const { decision } = outcome;
     if (decision.limited) throw new LimitedError(decision);
     const link = this.#link;
@@ -117,29 +118,16 @@ export class Gate {
 
   /** Sends any command that starts with a key, such as CL.OVERRIDE. An outage always throws. */
   command(name: string, key: string, ...args: (string | number)[]): Promise<unknown> {
-    return this.#link.send([name, key, ...args.map(String)], (reply) => reply);
+    return this.#link.send([name, key, ...args.map(String)], { read: (reply) => reply });
   }
 
-  /**
-   * Sends a limit command that is already spelled. After a timeout, Redis's own decision may follow.
-   * @internal
-   */
-  decide<T>(
-    command: Command,
-    then: (decision: Decision, late?: Promise<Decision>) => T,
-    isOwed = false,
-  ): Promise<T> {
-    const recover = (error: unknown, late?: Promise<unknown>) => {
-      const decision = this.#withoutRedis(error);
-      return then(
-        decision,
-        late?.then(readFields, () => decision),
-      );
-    };
-    return this.#link.send(command, (reply) => then(readFields(reply)), recover, isOwed);
+  /** @internal Sends a command that is already spelled. */
+  send<T>(command: Command, reader: Reader<T>, isOwed = false): Promise<T> {
+    return this.#link.send(command, reader, isOwed);
   }
 
-  #withoutRedis(error: unknown): Decision {
+  /** @internal What `onError` makes of an outage. Any other error is thrown. */
+  withoutRedis(error: unknown): Decision {
     if (!(error instanceof UnavailableError) || this.#onError === "raise") throw error;
     this.#log(error);
     return undecided(this.#onError === "deny", error);

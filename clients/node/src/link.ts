@@ -4,6 +4,7 @@ import { performance } from "node:perf_hooks";
 import type { Part } from "./call.js";
 import { type Decision, readDecision } from "./decision.js";
 import { classify, UnavailableError } from "./errors.js";
+import { type Reader, Wait, type Waiting } from "./wait.js";
 import { type Command, type Options, spell } from "./words.js";
 
 /** What cellgate needs of a Redis client. */
@@ -11,17 +12,6 @@ export interface Transport {
   isCluster: boolean;
   /** Routes by the command's key. A command still unsent after `staleMs` is of no more use. */
   send(command: Command, staleMs?: number): Promise<unknown>;
-}
-
-/** A call that waits. `expire` is cleared when the reply comes. */
-interface Wait {
-  until: number;
-  expire: (() => void) | undefined;
-  next: Wait | undefined;
-}
-
-function rethrow(error: unknown): never {
-  throw error;
 }
 
 /**
@@ -32,8 +22,8 @@ function rethrow(error: unknown): never {
 export class Link {
   readonly #transport: Transport;
   readonly #timeoutMs: number;
-  #first: Wait | undefined;
-  #last: Wait | undefined;
+  #first: Waiting | undefined;
+  #last: Waiting | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(transport: Transport, timeoutMs: number) {
@@ -48,42 +38,22 @@ export class Link {
 
   decide(part: Part, options: Options, deadline?: number): Promise<Decision> {
     const read = (reply: unknown) => readDecision(reply, part, options);
-    return this.send(spell(part, options), read, rethrow, options.settles, deadline);
+    return this.send(spell(part, options), { read }, options.settles, deadline);
   }
 
   /** A command that `isOwed` is sent however late it is, though nobody waits for it. */
-  send<T>(
-    command: Command,
-    read: (reply: unknown) => T,
-    recover: (error: unknown, lateReply?: Promise<unknown>) => T = rethrow,
-    isOwed = false,
-    deadline?: number,
-  ): Promise<T> {
+  send<T>(command: Command, reader: Reader<T>, isOwed = false, deadline?: number): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       const now = performance.now();
       const leftMs = deadline ? Math.ceil(deadline - now) : this.#timeoutMs;
-      let timer: NodeJS.Timeout | undefined;
-      let reply: Promise<unknown> | undefined;
-      const end = (make: (outcome: unknown) => T, outcome: unknown) => {
-        if (!wait.expire) return;
-        wait.expire = undefined;
-        if (timer) clearTimeout(timer);
-        while (this.#first && !this.#first.expire) this.#first = this.#first.next;
-        try {
-          resolve(make(outcome));
-        } catch (error) {
-          reject(error);
-        }
-      };
-      const expire = () => end((error) => recover(error, reply), this.#timeout());
-      const wait: Wait = { until: now + leftMs, expire, next: undefined };
-      if (leftMs <= 0 && !isOwed) return expire();
-      reply = this.#transport.send(command, isOwed ? undefined : leftMs);
-      reply.then(
-        (value) => end(read, value),
-        (error) => end(recover, classify(error)),
+      const wait = new Wait<T>(now + leftMs, reader, resolve, reject);
+      if (leftMs <= 0 && !isOwed) return wait.fail(this.#timeout());
+      wait.reply = this.#transport.send(command, isOwed ? undefined : leftMs);
+      wait.reply.then(
+        (reply) => wait.answer(reply),
+        (error) => wait.fail(classify(error)),
       );
-      if (deadline) timer = setTimeout(expire, Math.max(leftMs, 0));
+      if (deadline) this.#waitAlone(wait, wait.reply, leftMs);
       else this.#waitInTurn(wait);
     });
   }
@@ -92,7 +62,14 @@ export class Link {
     return new UnavailableError(`Redis did not answer in ${this.#timeoutMs} ms`);
   }
 
-  #waitInTurn(wait: Wait): void {
+  #waitAlone(wait: Waiting, reply: Promise<unknown>, leftMs: number): void {
+    const timer = setTimeout(() => wait.fail(this.#timeout()), Math.max(leftMs, 0));
+    const clear = () => clearTimeout(timer);
+    reply.then(clear, clear);
+  }
+
+  #waitInTurn(wait: Waiting): void {
+    while (this.#first?.isOver) this.#first = this.#first.next;
     if (this.#first && this.#last) this.#last.next = wait;
     else this.#first = wait;
     this.#last = wait;
@@ -102,8 +79,11 @@ export class Link {
 
   readonly #expire = (): void => {
     const now = performance.now();
-    // Each takes itself off the queue.
-    while (this.#first && this.#first.until <= now) this.#first.expire?.();
+    while (this.#first && (this.#first.isOver || this.#first.until <= now)) {
+      const wait = this.#first;
+      this.#first = wait.next;
+      if (!wait.isOver) wait.fail(this.#timeout());
+    }
     this.#timer = this.#first && setTimeout(this.#expire, this.#first.until - now).unref();
   };
 }
