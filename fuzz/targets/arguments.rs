@@ -4,7 +4,7 @@
 #![no_main]
 
 use cellgate_core::commands::{Access, COMMANDS, Host, Keys};
-use cellgate_core::store::{Content, Keyspace, Visitor, Plan, Write};
+use cellgate_core::store::{Content, Keyspace, Plan, Visitor, Write};
 use cellgate_core::time::Instant;
 use cellgate_core::{Error, Node, Reply, Result};
 use cellgate_fuzz::{RULES, checked_call};
