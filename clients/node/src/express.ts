@@ -93,8 +93,8 @@ export class CellgateStore {
     return Promise.resolve();
   }
 
-  #refund(key: string, windowEnd: number): Promise<void> {
-    const leftMs = windowEnd - performance.now();
+  #refund(key: string, end: number): Promise<void> {
+    const leftMs = end - performance.now();
     if (leftMs <= 0) return Promise.resolve();
     // This keeps a refund that is delayed on its way out of the next window. The hundredth allows
     // for a clock that runs faster here than on the server.

@@ -168,7 +168,7 @@ impl Value<'_> {
                 .reserve(count * (Slots::<4>::SIZE + 1) + body_size);
             let overflows = old
                 .slots
-                .lay_out(count, slots.clone(), &[], now, &mut plan.bytes)
+                .lay_out(count, (slots.clone(), live), &[], now, &mut plan.bytes)
                 .overflows;
             let more = Ledger::slots_for(count.max(2 * BUCKET + 1), before);
             // By a rare chance some find no place. With forged tags, they never would.

@@ -204,12 +204,12 @@ impl<'a, const W: usize> Slots<'a, W> {
         }
     }
 
-    /// Appends `count` slots that hold the `kept` ones, given with their positions here, and then
-    /// the `new` ones as by [`Slots::place`].
+    /// Appends `count` slots that hold the `live` ones that are `kept`, given with their positions
+    /// here, and then the `new` ones as by [`Slots::place`].
     pub fn lay_out(
         &self,
         count: usize,
-        kept: impl Iterator<Item = (usize, [u64; W])> + Clone,
+        (kept, live): (impl Iterator<Item = (usize, [u64; W])>, usize),
         new: &[[u64; W]],
         now: Instant,
         out: &mut Vec<u8>,
@@ -230,7 +230,7 @@ impl<'a, const W: usize> Slots<'a, W> {
         // size they all fit where they were.
         let usual_room = match count == self.count() {
             true => 0,
-            false => BUCKET.saturating_sub((kept.clone().count() * BUCKET).div_ceil(count.max(1))),
+            false => BUCKET.saturating_sub((live * BUCKET).div_ceil(count.max(1))),
         };
         kept.for_each(|(position, slot)| {
             // A bucket is the same share of the way through a layout of any size. Keeping a slot

@@ -222,7 +222,7 @@ impl Table<'_> {
         plan.bytes.resize(start + SLOTS_START, 0);
         let placed = self.slots.lay_out(
             buckets * BUCKET,
-            self.slots.live(now),
+            (self.slots.live(now), self.slots.live(now).count()),
             &draft.slots,
             now,
             &mut plan.bytes,
